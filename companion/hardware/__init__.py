@@ -1,0 +1,1 @@
+"""All that depends on a processor, a driver or the inside of numba."""

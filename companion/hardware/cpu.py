@@ -1,0 +1,40 @@
+"""Compiling functions for the CPU."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+from companion.hardware.cache import DiskCache, name_variant
+
+# Python's error model tests every divisor for zero, which stops a loop from vectorising.
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def _cached(function: Callable[..., Any], **options: Any) -> Any:
+    name_variant(function)
+    dispatcher = numba.njit(function, **_OPTIONS, **options)
+    dispatcher._cache = DiskCache(function)
+    return dispatcher
+
+
+def compiled(function: Callable[..., Any]) -> Any:
+    """Compile on first use, and keep the machine code on disk."""
+    return _cached(function, nogil=True)
+
+
+def threaded(function: Callable[..., Any]) -> Any:
+    """As `compiled`, with `prange` loops shared among threads. Call it inside `threads.team`."""
+    return _cached(function, parallel=True)
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """A helper that becomes part of its caller. It may not allocate, so it counts no references."""
+    name_variant(function)
+    return numba.njit(function, **_OPTIONS, forceinline=True, no_cpython_wrapper=True, _nrt=False)
+
+
+def any_view(dtype: np.dtype, ndim: int, *, readonly: bool = True) -> Any:
+    """One numba type for every view of an array, so that a new layout costs no new compile."""
+    return numba.types.Array(numba.from_dtype(dtype), ndim, "A", readonly=readonly, aligned=False)

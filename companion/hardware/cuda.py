@@ -1,0 +1,104 @@
+"""The only import of numba.cuda, and the decorators that compile for the GPU."""
+
+from collections.abc import Callable
+from importlib.metadata import version
+from types import SimpleNamespace
+from typing import Any
+
+import numba
+import numpy as np
+
+from companion.hardware.cache import DiskCache, name_variant
+
+# numba-cuda 0.30 compiles nothing without this alias, which NumPy 2.5 removed.
+vars(np).setdefault("row_stack", np.vstack)
+
+from numba import cuda  # noqa: E402
+
+SIMULATED = bool(numba.config.ENABLE_CUDASIM)
+# Without the numba-cuda package, numba falls back to an old target that only simulates for us.
+CAN_COMPILE = not SIMULATED and cuda.implementation != "Built-in"
+OLDEST_GPU = (7, 5)  # CUDA 13 supports none older
+
+if CAN_COMPILE:
+    from numba.cuda import dispatcher as _dispatcher
+    from numba.cuda.extending import intrinsic
+
+    # Small grids are what small inputs need; the warning would fill a learner's notebook.
+    _dispatcher.config.CUDA_LOW_OCCUPANCY_WARNINGS = False
+else:
+    from numba.extending import intrinsic
+
+__all__ = ["cuda", "intrinsic"]
+
+
+class _KernelCache(DiskCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self.identity += (version("numba-cuda"),)
+
+    def freeze(self, compiled: Any) -> Any:
+        return compiled._reduce_states()
+
+    def thaw(self, frozen: Any, context: Any) -> Any:
+        with _dispatcher.utils.numba_target_override():
+            context.refresh()
+        return _dispatcher._Kernel._rebuild(**frozen)
+
+
+def kernel(threads: int, blocks_per_sm: int = 1) -> Callable[[Callable[..., Any]], Any]:
+    """A cached kernel for blocks of `threads`, held to the registers that let that many fit."""
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        if not CAN_COMPILE:
+            return cuda.jit(function)
+        name_variant(function)
+        dispatcher = cuda.jit(function, launch_bounds=(threads, blocks_per_sm))
+        dispatcher._cache = _KernelCache(function)
+        return dispatcher
+
+    return decorate
+
+
+def device_function(function: Callable[..., Any]) -> Any:
+    """A helper that kernels call."""
+    name_variant(function)
+    return cuda.jit(function, device=True, **({"forceinline": True} if CAN_COMPILE else {}))
+
+
+def compute_capability() -> tuple[int, int]:
+    """The generation of GPU that is being compiled for."""
+    return tuple(_dispatcher.get_current_device().compute_capability)
+
+
+def compile_to_ptx(function: Any, signature: tuple, capability: tuple[int, int]) -> str:
+    """A kernel's assembly for that generation of GPU. Needs no GPU and no driver."""
+    # Device functions ask the driver for the generation, even when it is given.
+    ask_driver = _dispatcher.get_current_device
+    _dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=capability)
+    try:
+        bounds = function.targetoptions["launch_bounds"]
+        return cuda.compile_ptx(function.py_func, signature, cc=capability, launch_bounds=bounds)[0]
+    finally:
+        _dispatcher.get_current_device = ask_driver
+
+
+def why_no_gpu() -> str | None:
+    """None if kernels can run on a real GPU; otherwise the reason, with its fix."""
+    if SIMULATED:
+        return "NUMBA_ENABLE_CUDASIM is set, so CUDA is simulated. Unset it to use a GPU."
+    if not CAN_COMPILE:
+        return (
+            "the gpu extra is not installed. With an NVIDIA GPU on Linux or Windows, add "
+            "`--extra gpu` after `uv run`, or run `pip install '.[gpu]'` in the checkout."
+        )
+    if not cuda.is_available() or not len(cuda.gpus):
+        return "no NVIDIA driver or GPU was found. `nvidia-smi` must list one, with CUDA 13 or later."
+    if compute_capability() < OLDEST_GPU:
+        return f"{gpu_name()} is older than CUDA 13 supports (compute capability 7.5)."
+    return None
+
+
+def gpu_name() -> str:
+    name = cuda.get_current_device().name
+    return name.decode() if isinstance(name, bytes) else name

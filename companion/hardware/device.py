@@ -1,0 +1,131 @@
+"""Arrays in GPU memory, whichever library made them."""
+
+import ctypes
+import math
+import sys
+from dataclasses import dataclass, field, replace
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from companion.hardware.cuda import SIMULATED, cuda
+from companion.hardware.floats import BFLOAT16, as_bits
+
+DEFAULT_STREAM = 1  # the driver's handle for the legacy default stream
+
+
+def dense_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
+    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+@dataclass(frozen=True)
+class DeviceView:
+    """Where an array's values are, in NumPy's terms, and the stream that last worked on them."""
+
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    dtype: np.dtype
+    writeable: bool = True
+    stream: int = DEFAULT_STREAM
+    owner: Any = field(default=None, repr=False, compare=False)  # keeps the memory alive
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def steps(self) -> tuple[int, ...]:
+        """The strides, in values instead of bytes."""
+        return tuple(stride // self.itemsize for stride in self.strides)
+
+    @property
+    def T(self) -> "DeviceView":
+        return replace(self, shape=self.shape[::-1], strides=self.strides[::-1])
+
+    def __getitem__(self, slices: tuple[slice, ...]) -> "DeviceView":
+        """A view, given one slice for each axis."""
+        picks = [range(length)[part] for length, part in zip(self.shape, slices, strict=True)]
+        axes = list(zip(picks, self.strides, strict=True))
+        return replace(
+            self,
+            address=self.address + sum(pick.start * stride for pick, stride in axes),
+            shape=tuple(len(pick) for pick in picks),
+            strides=tuple(pick.step * stride for pick, stride in axes),
+        )
+
+    def flat(self) -> tuple[Any, int]:
+        """What a kernel takes: all the memory that the view spans, and its first value's index.
+
+        Every layout arrives as one numba type, so a new layout costs no new compile.
+        """
+        reaches = [(length - 1) * step for length, step in zip(self.shape, self.steps, strict=True)]
+        origin = -sum(reach for reach in reaches if reach < 0) if self.size else 0
+        length = 1 + sum(map(abs, reaches)) if self.size else 0
+        start, dtype = self.address - origin * self.itemsize, as_bits(np.empty(0, self.dtype)).dtype
+        if SIMULATED:
+            memory = (ctypes.c_byte * (length * self.itemsize)).from_address(start)
+            return cuda.devicearray.FakeCUDAArray(np.frombuffer(memory, dtype)), origin
+        interface = {"shape": (length,), "typestr": dtype.str, "data": (start, False), "version": 3}
+        return cuda.from_cuda_array_interface(interface, owner=self.owner), origin
+
+    def footprint(self) -> np.ndarray:
+        """A NumPy array at the same addresses, to test for overlap. Reading it would crash."""
+        interface = {
+            "shape": self.shape,
+            "strides": self.strides,
+            "typestr": f"|V{self.itemsize}",
+            "data": (self.address, True),
+            "version": 3,
+        }
+        return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def _is_from(array: Any, library: str, kind: str) -> bool:
+    return library in sys.modules and isinstance(array, getattr(sys.modules[library], kind))
+
+
+def _view_through_dlpack(array: Any) -> DeviceView:
+    from cuda.core.utils import StridedMemoryView
+
+    view = StridedMemoryView.from_dlpack(array, stream_ptr=DEFAULT_STREAM)
+    dtype = np.dtype(view.dtype)
+    steps = view.strides or dense_strides(view.shape, 1)
+    strides = tuple(step * dtype.itemsize for step in steps)
+    return DeviceView(view.ptr, view.shape, strides, dtype, not view.readonly, owner=view)
+
+
+def view_of(array: Any) -> DeviceView:
+    """Describe a CUDA array, with no copy and no wait."""
+    if SIMULATED:
+        interface = array.__array_interface__
+    elif (interface := getattr(array, "__cuda_array_interface__", None)) is None:
+        return _view_through_dlpack(array)
+    stream = interface.get("stream")
+    if _is_from(array, "torch", "Tensor"):  # PyTorch leaves its stream out of the interface
+        stream = sys.modules["torch"].cuda.current_stream(array.device).cuda_stream
+    # The interface has no name for bfloat16. Libraries call it two raw bytes.
+    dtype = BFLOAT16 if interface["typestr"].endswith("V2") else np.dtype(interface["typestr"])
+    shape, (address, readonly) = tuple(interface["shape"]), interface["data"]
+    strides = tuple(interface.get("strides") or dense_strides(shape, dtype.itemsize))
+    return DeviceView(address, shape, strides, dtype, not readonly, stream or DEFAULT_STREAM, array)
+
+
+def empty_like(view: DeviceView, shape: tuple[int, ...]) -> Any:
+    """A new array from the library that made `view`, of its type, on its device and stream."""
+    if _is_from(view.owner, "torch", "Tensor"):
+        return view.owner.new_empty(shape)
+    if _is_from(view.owner, "cupy", "ndarray"):
+        with view.owner.device:
+            return sys.modules["cupy"].empty(shape, view.owner.dtype)
+    stream = 0 if view.stream == DEFAULT_STREAM else cuda.external_stream(view.stream)
+    return cuda.device_array(shape, view.dtype, stream=getattr(view.owner, "stream", stream))

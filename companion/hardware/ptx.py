@@ -1,0 +1,155 @@
+"""GPU instructions that numba does not offer, each with a stand-in for the simulator.
+
+An access of four values needs an address that is a multiple of 16 bytes.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+
+from companion.hardware.cuda import SIMULATED, compute_capability, intrinsic
+from companion.hardware.floats import arithmetic_type, emit_widen
+
+ALIGNMENT = 16
+_INT32, _INT64 = ir.IntType(32), ir.IntType(64)
+
+
+def _instruction(stand_in: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    return lambda define: stand_in if SIMULATED else intrinsic(define)
+
+
+def _four_at(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    four = ir.VectorType(data.type.pointee, 4)
+    return builder.bitcast(builder.gep(data, [index]), four.as_pointer())
+
+
+def _asm(builder: Any, text: str, *addresses: Any) -> None:
+    values = [builder.ptrtoint(address, _INT64) for address in addresses]
+    signature = ir.FunctionType(ir.VoidType(), [_INT64] * len(values))
+    builder.asm(signature, text, ",".join(["l"] * len(values) + ["~{memory}"]), values, True)
+
+
+def _has_async_copy() -> bool:
+    return compute_capability() >= (8, 0)
+
+
+def _simulate_load4(array: Any, index: int) -> tuple:
+    if index < 0 or index * array.itemsize % ALIGNMENT:
+        raise IndexError(f"a 16-byte access at index {index} would fault on a GPU")
+    return tuple(array[index + lane] for lane in range(4))
+
+
+def _simulate_store4(array: Any, index: int, values: tuple) -> None:
+    _simulate_load4(array, index)
+    for lane, value in enumerate(values):
+        array[index + lane] = value
+
+
+def _simulate_copy4(target: Any, target_index: int, source: Any, source_index: int) -> None:
+    _simulate_store4(target, target_index, _simulate_load4(source, source_index))
+
+
+def _simulate_unrolled(count: int, step: Callable[..., None], args: tuple) -> None:
+    for i in range(count):
+        step(i, *args)
+
+
+def _simulate_widen(value: Any) -> Any:
+    return (np.uint32(value) << 16).view(np.float32) if value.dtype == np.uint16 else value
+
+
+@_instruction(_simulate_load4)
+def load4(_: Any, array: Any, index: Any) -> Any:
+    """array[index : index + 4], as a tuple."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        four = builder.load(_four_at(context, builder, array, *args), align=ALIGNMENT)
+        values = [builder.extract_element(four, _INT32(lane)) for lane in range(4)]
+        return context.make_tuple(builder, signature.return_type, values)
+
+    return types.UniTuple(array.dtype, 4)(array, types.intp), emit
+
+
+@_instruction(_simulate_store4)
+def store4(_: Any, array: Any, index: Any, values: Any) -> Any:
+    """array[index : index + 4] = values."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        pointer = _four_at(context, builder, array, *args[:2])
+        four = pointer.type.pointee(ir.Undefined)
+        for lane in range(4):
+            four = builder.insert_element(four, builder.extract_value(args[2], lane), _INT32(lane))
+        builder.store(four, pointer, align=ALIGNMENT)
+
+    return types.void(array, types.intp, types.UniTuple(array.dtype, 4)), emit
+
+
+@_instruction(_simulate_copy4)
+def start_copy4(_: Any, target: Any, target_index: Any, source: Any, source_index: Any) -> Any:
+    """Start to copy four values from global to shared memory, using no registers.
+
+    A GPU older than compute capability 8.0 copies them at once instead.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        to = _four_at(context, builder, target, *args[:2])
+        origin = _four_at(context, builder, source, *args[2:])
+        if not _has_async_copy():
+            builder.store(builder.load(origin, align=ALIGNMENT), to, align=ALIGNMENT)
+            return
+        to = builder.addrspacecast(to, to.type.pointee.as_pointer(addrspace=3))  # shared
+        for offset in range(0, source.dtype.bitwidth // 2, 16):
+            _asm(builder, f"cp.async.cg.shared.global [$0+{offset}], [$1+{offset}], 16;", to, origin)
+
+    return types.void(target, types.intp, source, types.intp), emit
+
+
+@_instruction(lambda: None)
+def close_batch(_: Any) -> Any:
+    """Group this thread's copies since the last call into one batch, even if there are none."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        if _has_async_copy():
+            _asm(builder, "cp.async.commit_group;")
+
+    return types.void(), emit
+
+
+@_instruction(lambda in_flight: None)
+def await_batches(_: Any, in_flight: Any) -> Any:
+    """Wait until at most `in_flight`, a constant, of this thread's batches are unfinished."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        if _has_async_copy():
+            _asm(builder, f"cp.async.wait_group {in_flight.literal_value};")
+
+    return (types.void(in_flight), emit) if hasattr(in_flight, "literal_value") else None
+
+
+@_instruction(_simulate_unrolled)
+def unrolled(typing: Any, count: Any, step: Any, args: Any) -> Any:
+    """`for i in range(count): step(i, *args)`, written out in full, as by `#pragma unroll`.
+
+    A local array lives in registers only if the compiler knows every index into it.
+    """
+    if not hasattr(count, "literal_value"):
+        return None
+    step_signature = typing.resolve_function_type(step, (types.intp, *args), {})
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        call = context.get_function(step, step_signature)
+        unpacked = [builder.extract_value(values[2], place) for place in range(len(args))]
+        for i in range(count.literal_value):
+            call(builder, [_INT64(i), *unpacked])
+
+    return types.void(count, step, args), emit
+
+
+@_instruction(_simulate_widen)
+def widen(_: Any, value: Any) -> Any:
+    """bfloat16 bits as a float32. Any other value is returned as it is."""
+    return arithmetic_type(value)(value), lambda _, builder, __, args: emit_widen(builder, *args)

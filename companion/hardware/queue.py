@@ -1,0 +1,101 @@
+"""Launching kernels in order with the caller's own GPU work."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from companion.hardware.cuda import CAN_COMPILE, SIMULATED, cuda, why_no_gpu
+from companion.hardware.device import DeviceView, dense_strides, view_of
+
+if CAN_COMPILE:
+    from cuda.bindings import driver
+
+RETAINED_BYTES = 1 << 30  # freed scratch memory that is kept, because mapping it again is slow
+
+
+def call_driver(name: str, *args: Any) -> Any:
+    """Call a function of the CUDA driver, and raise if it fails."""
+    status, *results = getattr(driver, name)(*args)
+    if status == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+        raise MemoryError("the GPU has no memory left for this call's scratch space")
+    if status != driver.CUresult.CUDA_SUCCESS:
+        raise RuntimeError(f"{name} failed with {status.name}")
+    return results[0] if results else None
+
+
+@cache
+def _scratch_pool(device: int) -> Any:
+    properties = driver.CUmemPoolProps()
+    properties.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+    properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    properties.location.id = device
+    pool = call_driver("cuMemPoolCreate", properties)
+    threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
+    call_driver("cuMemPoolSetAttribute", pool, threshold, driver.cuuint64_t(RETAINED_BYTES))
+    return pool
+
+
+class Queue:
+    """One call's launches and scratch memory. Nothing here waits, so a graph can capture it."""
+
+    def __init__(self, device: int, stream: int, on_exit: ExitStack) -> None:
+        self._device, self._handle, self._on_exit = device, stream, on_exit
+        self._stream = 0 if SIMULATED else cuda.external_stream(stream)
+
+    def launch(
+        self, kernel: Any, blocks: Any, threads: Any, *args: Any, shared_bytes: int = 0
+    ) -> None:
+        kernel[blocks, threads, self._stream, shared_bytes](*args)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> DeviceView:
+        """Dense scratch memory, which lasts until the call's last launch has finished."""
+        if SIMULATED:
+            return view_of(cuda.to_device(np.full(shape, np.nan).astype(dtype)))
+        size = max(1, int(np.prod(shape)) * dtype.itemsize)
+        pool = _scratch_pool(self._device)
+        address = call_driver("cuMemAllocFromPoolAsync", size, pool, self._handle)
+        self._on_exit.callback(call_driver, "cuMemFreeAsync", address, self._handle)
+        return DeviceView(int(address), shape, dense_strides(shape, dtype.itemsize), dtype)
+
+
+def _run_after(later: int, earlier: int) -> None:
+    event = cuda.event(timing=False)
+    event.record(cuda.external_stream(earlier))
+    event.wait(cuda.external_stream(later))
+
+
+@cache
+def _require_gpu() -> None:
+    if reason := why_no_gpu():
+        raise RuntimeError(f"CUDA arrays need a usable GPU, but {reason}")
+
+
+def _device_of(views: dict[str, DeviceView]) -> int:
+    _require_gpu()
+    ordinal = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    devices = {}
+    for name, view in views.items():
+        if view.size:
+            status, devices[name] = driver.cuPointerGetAttribute(ordinal, view.address)
+            if status != driver.CUresult.CUDA_SUCCESS:
+                raise ValueError(f"{name} says it is on a GPU, but {view.address:#x} is not")
+    if len(set(devices.values())) > 1:
+        places = ", ".join(f"{name} is on GPU {device}" for name, device in devices.items())
+        raise ValueError(f"{places}; all must be on one device")
+    return next(iter(devices.values()), cuda.get_current_device().id)
+
+
+@contextmanager
+def queue_for(**views: DeviceView) -> Iterator[Queue]:
+    """A queue on the first view's stream. Work on the others' streams is ordered around it."""
+    stream, *others = dict.fromkeys(view.stream for view in views.values())
+    with ExitStack() as on_exit:
+        device = 0 if SIMULATED else _device_of(views)
+        on_exit.enter_context(cuda.gpus[device])
+        for other in others:
+            _run_after(stream, other)
+            on_exit.callback(_run_after, other, stream)
+        yield Queue(device, stream, on_exit)

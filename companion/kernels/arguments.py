@@ -1,0 +1,125 @@
+"""Turning what a caller passes into arrays on one device, or saying why that cannot be done."""
+
+import numbers
+import sys
+from typing import Any, NoReturn
+
+import numpy as np
+
+from companion.hardware.floats import BFLOAT16
+
+# A NumPy array, or a DeviceView, which has the attributes of one that describe its layout.
+Array = Any
+
+_DLPACK_CUDA_DEVICES = (2, 13)  # device memory, managed memory
+_OVERLAP_SEARCH_LIMIT = 10_000  # steps; views made by slicing need a handful
+
+
+def _on_gpu(value: Any) -> bool:
+    if hasattr(value, "__cuda_ndarray__") or hasattr(value, "__cuda_array_interface__"):
+        return True
+    locate = getattr(value, "__dlpack_device__", None)
+    return locate is not None and locate()[0] in _DLPACK_CUDA_DEVICES
+
+
+def _to_view(name: str, value: Any) -> Array:
+    from companion.hardware.device import view_of
+
+    view = view_of(value)
+    if view.size and any(offset % view.itemsize for offset in (view.address, *view.strides)):
+        raise ValueError(f"{name} is not aligned; on a GPU each {view.dtype} value must be")
+    return view
+
+
+def _to_numpy(value: Any) -> np.ndarray:
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor) and value.dtype == torch.bfloat16:
+        return value.view(torch.int16).numpy().view(BFLOAT16)
+    only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+    return np.from_dlpack(value) if only_dlpack else np.asarray(value)
+
+
+def as_input(name: str, value: Any) -> Array:
+    """A view of `value`'s memory, on whichever device it is. Only a list is copied."""
+    if type(value) is np.ndarray:
+        return value
+    if isinstance(value, np.ma.MaskedArray):
+        raise TypeError(f"{name} is a masked array; it must be a plain one, such as {name}.filled()")
+    if getattr(value, "requires_grad", False):
+        value = value.detach()
+    try:
+        if _on_gpu(value):
+            return _to_view(name, value)
+        array = _to_numpy(value)
+    except (ValueError, TypeError, RuntimeError, BufferError) as error:
+        raise ValueError(f"{name} cannot be read as an array: {error}") from error
+    if array.dtype.kind in "OUS":
+        raise TypeError(f"{name} is a {type(value).__name__}; it must be an array of numbers")
+    return array
+
+
+def as_output(value: Any) -> Array:
+    """A view of `out`, in which every position can be written without disturbing another."""
+    array = value
+    if type(value) is not np.ndarray:
+        if not hasattr(value, "__dlpack__") and not hasattr(value, "__cuda_array_interface__"):
+            raise TypeError(f"out is a {type(value).__name__}; it must be an array")
+        if getattr(value, "requires_grad", False):
+            raise ValueError("out requires a gradient, which these kernels do not record")
+        array = as_input("out", value)
+    if not (array.flags.writeable if isinstance(array, np.ndarray) else array.writeable):
+        raise ValueError("out is read-only; it must be writeable")
+    if _may_repeat_an_address(array):
+        raise ValueError(
+            f"out has shape {array.shape} and strides {array.strides}, so its rows overlap or "
+            "interleave; each position must have memory of its own"
+        )
+    return array
+
+
+def _may_repeat_an_address(array: Array) -> bool:
+    if isinstance(array, np.ndarray) and array.flags.forc:
+        return False
+    span = array.itemsize
+    for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+        if length > 1 and stride < span:
+            return array.size > 0
+        span += (length - 1) * stride
+    return False
+
+
+def refuse_mixed_devices(**arrays: Array | None) -> NoReturn:
+    places = [
+        f"{name} is on the {'CPU' if isinstance(array, np.ndarray) else 'GPU'}"
+        for name, array in arrays.items()
+        if array is not None
+    ]
+    raise ValueError(f"{', '.join(places)}; all must be on one device")
+
+
+def overlap(first: Array, second: Array) -> bool:
+    """Whether two views share a byte. Bands of one buffer interleave, but do not overlap."""
+    if not isinstance(first, np.ndarray):
+        return overlap(first.footprint(), second.footprint()) if first.size * second.size else False
+    try:
+        return np.shares_memory(first, second, _OVERLAP_SEARCH_LIMIT)
+    except np.exceptions.TooHardError:
+        return True
+
+
+def as_real(name: str, value: Any) -> float:
+    if type(value) is not float and type(value) is not int:
+        if getattr(value, "shape", None) == ():  # a NumPy scalar, or an array of no dimensions
+            value = value.item()
+        if not isinstance(value, numbers.Real):
+            raise TypeError(f"{name} is a {type(value).__name__}; it must be a real number")
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError(f"{name} is too large; it must fit in a float64") from None
+
+
+def choose(name: str, value: Any, options: dict[str, Any]) -> Any:
+    if not isinstance(value, str) or value not in options:
+        raise ValueError(f"{name} is {value!r}; it must be one of {', '.join(map(repr, options))}")
+    return options[value]

@@ -1,0 +1,136 @@
+"""The matrix product C = alpha·A·B + beta·C: its argument checks, and the choice of device."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from companion.hardware.floats import BFLOAT16
+from companion.kernels import arguments
+from companion.kernels.arguments import Array
+from companion.kernels.gemm import history
+from companion.kernels.gemm.backend import Backend
+from companion.kernels.gemm.cpu import Cpu
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+B_TYPES = {FLOAT32: (FLOAT32, BFLOAT16), FLOAT64: (FLOAT64,)}  # for each type of a
+_CPU = Cpu()
+
+
+def tuned(device: Backend, a: Array, b: Array, c: Array, alpha: float, beta: float) -> None:
+    device.multiply(a, b, c, alpha, beta)
+
+
+STRATEGIES = {
+    "before": history.before,
+    "scratch_copy": history.scratch_copy,
+    "slice": history.always_slice,
+    "merged": history.merged,
+    "tuned": tuned,
+}
+
+
+def gemm(
+    a: Any, b: Any, out: Any = None, *, alpha: float = 1, beta: float = 0, strategy: str = "tuned"
+) -> Any:
+    """Compute `out = alpha * a @ b + beta * out`, as BLAS defines it, and return `out`.
+
+    `a` is M×K, `b` is K×N and `out` is M×N: any views, all on the CPU or all on one GPU. They are
+    all float32 or all float64, except that `b` may be bfloat16 when `a` is float32. With beta = 0
+    the old contents of `out` are ignored, and with alpha = 0 those of `a` and `b` are.
+
+    `strategy` is "tuned", or a step of the review in lesson 01: "before", "scratch_copy", "slice"
+    or "merged". Those four keep upstream's temporaries, and its fault when beta = 0.
+    """
+    run = arguments.choose("strategy", strategy, STRATEGIES)
+    alpha, beta = arguments.as_real("alpha", alpha), arguments.as_real("beta", beta)
+    c = None if out is None else arguments.as_output(out)
+    if type(a) is not np.ndarray or type(b) is not np.ndarray:
+        a, b = _as_operands(a, b, c)
+    _check(a, b, c, beta)
+    shape = a.shape[0], b.shape[1]
+
+    if isinstance(a, np.ndarray):
+        if out is None:
+            out = c = np.empty(shape, a.dtype)
+            _compute_fresh(run, _CPU, a, b, c, alpha)
+        else:
+            _compute(run, _CPU, a, b, c, alpha, beta)
+        return out
+
+    from companion.hardware.device import empty_like, view_of
+    from companion.hardware.queue import queue_for
+    from companion.kernels.gemm.gpu import Gpu
+
+    with queue_for(a=a, b=b, **({} if c is None else {"out": c})) as queue:
+        if out is None:
+            out = empty_like(a, shape)
+            _compute_fresh(run, Gpu(queue), a, b, view_of(out), alpha)
+        else:
+            _compute(run, Gpu(queue), a, b, c, alpha, beta)
+    return out
+
+
+def _as_operands(a: Any, b: Any, c: Array) -> tuple[Array, Array]:
+    """A list has no type of its own. It takes that of the arrays beside it, or else float64."""
+    given = {"a": a, "b": b}
+    arrays = {name: arguments.as_input(name, value) for name, value in given.items()}
+    lists = [name for name, value in given.items() if isinstance(value, list | tuple)]
+    typed = [array.dtype for name, array in arrays.items() if name not in lists]
+    dtype = typed[0] if typed else FLOAT64 if c is None else c.dtype
+    for name in lists:
+        if arrays[name].dtype.kind in "biuf":
+            arrays[name] = arrays[name].astype(FLOAT64 if dtype == FLOAT64 else FLOAT32)
+    return arrays["a"], arrays["b"]
+
+
+def _check(a: Array, b: Array, c: Array, beta: float) -> None:
+    if type(a) is not type(b) or (c is not None and type(a) is not type(c)):
+        arguments.refuse_mixed_devices(a=a, b=b, out=c)
+    if a.ndim != 2 or b.ndim != 2:
+        name, wrong = ("a", a) if a.ndim != 2 else ("b", b)
+        raise ValueError(f"{name} has shape {wrong.shape}; it must have 2 dimensions")
+    if a.dtype not in B_TYPES:
+        raise TypeError(f"a is {a.dtype}; it must be float32 or float64")
+    if b.dtype not in B_TYPES[a.dtype]:
+        allowed = " or ".join(map(str, B_TYPES[a.dtype]))
+        raise TypeError(f"b is {b.dtype}; it must be {allowed}, because a is {a.dtype}")
+    (m, k), (b_rows, n) = a.shape, b.shape
+    if b_rows != k:
+        raise ValueError(f"b has shape {b.shape}; it must have {k} rows, as a has shape {a.shape}")
+    if c is None:
+        if beta != 0:
+            raise ValueError(f"beta is {beta}, which scales the old contents of out; pass out too")
+    elif c.shape != (m, n):
+        raise ValueError(f"out has shape {c.shape}; it must have the product's shape, {(m, n)}")
+    elif c.dtype != a.dtype:
+        raise TypeError(f"out is {c.dtype}; it must be {a.dtype}, as a is")
+
+
+def _compute(
+    run: Callable, device: Backend, a: Array, b: Array, c: Array, alpha: float, beta: float
+) -> None:
+    if not c.size:
+        return
+    if alpha == 0 or not a.size:  # no product: not even a NaN in A, B or alpha may reach C
+        a, b, alpha = a[:, :0], b[:0, :], alpha if math.isfinite(alpha) else 0.0
+    if arguments.overlap(a, c):
+        a = _copy(device, a)
+    if arguments.overlap(b, c):
+        b = _copy(device, b)
+    run(device, a, b, c, alpha, beta)
+
+
+def _compute_fresh(
+    run: Callable, device: Backend, a: Array, b: Array, c: Array, alpha: float
+) -> None:
+    if run is not tuned and alpha != 1:  # they read C; the caller cannot have put a NaN in this one
+        _compute(tuned, device, a, b, c, alpha=0.0, beta=0.0)
+    _compute(run, device, a, b, c, alpha, 0.0)
+
+
+def _copy(device: Backend, operand: Array) -> Array:
+    copy = device.empty(operand.shape, operand.dtype)
+    device.copy(operand, copy)
+    return copy

@@ -1,0 +1,178 @@
+"""C = alpha·A·B + beta·C on the CPU, one register tile at a time.
+
+A tile is TILE_ROWS rows of C, each one vector wide. It stays in registers for a whole block of K,
+so each step of k costs 7 loads and does 6 vector multiply-adds. To feed it at that rate, blocks of
+A and B are first packed: copied into the order in which the tile reads them. Packing also absorbs
+every stride and bfloat16, so the inner loop never meets either.
+"""
+
+import numpy as np
+from numba import prange
+
+from companion.hardware.cpu import compiled, inlined, threaded
+from companion.hardware.floats import widen
+from companion.hardware.vector import (
+    aligned_empty,
+    fma,
+    gather,
+    lanes,
+    load,
+    prefetch,
+    splat,
+    store,
+    zeros,
+)
+
+Array = np.ndarray
+
+TILE_ROWS = 6
+BLOCK_DEPTH = 512  # a strip of A, TILE_ROWS × BLOCK_DEPTH, stays in the L1 cache
+BLOCK_COLUMNS = 128  # a block of B, BLOCK_DEPTH × BLOCK_COLUMNS, stays in L2
+BLOCK_ROWS = 1026  # a block of A, BLOCK_ROWS × BLOCK_DEPTH, stays in L3
+ROWS_AHEAD = 8  # how far packing looks ahead; the processor cannot foresee the jump to a new row
+
+
+@inlined
+def pack_a(a: Array, strips: Array) -> None:
+    """Copy A into rows of BLOCK_DEPTH values. Its last row is repeated to fill a strip."""
+    rows, depth = a.shape
+    width = lanes(a)
+    in_vectors = depth - depth % width if a.strides[1] == a.itemsize else 0
+    for row in range(-(-rows // TILE_ROWS) * TILE_ROWS):
+        i, packed = min(row, rows - 1), strips[row * BLOCK_DEPTH :]
+        for k in range(0, in_vectors, width):
+            prefetch(a, (i + ROWS_AHEAD, k))
+            store(packed, (k,), load(a, (i, k)))
+        for k in range(in_vectors, depth):
+            packed[np.uintp(k)] = a[i, np.uintp(k)]
+
+
+@inlined
+def pack_b(b: Array, panels: Array) -> None:
+    """panels[p, k·width + lane] = b[k, p·width + lane]. Past the edge, zeros."""
+    depth, columns = b.shape
+    width = lanes(b)
+    whole_panels = columns // width
+    if b.strides[1] == b.itemsize:
+        for k in range(depth):
+            for p in range(whole_panels):
+                prefetch(b, (k + ROWS_AHEAD, p * width))
+                store(panels, (p, k * width), load(b, (k, p * width)))
+    else:
+        for p in range(whole_panels):
+            for k in range(depth):
+                store(panels, (p, k * width), gather(b, (k, p * width)))
+    if whole_panels * width < columns:
+        for k in range(depth):
+            store(panels, (whole_panels, k * width), zeros(b))
+            for lane in range(columns % width):
+                panels[whole_panels, k * width + lane] = widen(b[k, whole_panels * width + lane])
+
+
+@inlined
+def multiply_tile(strip: Array, panel: Array, depth: int) -> tuple:
+    """The inner loop. Each vector of B is loaded once and used six times."""
+    c0 = c1 = c2 = c3 = c4 = c5 = zeros(panel)
+    for k in range(depth):
+        b_row = load(panel, (k * lanes(panel),))
+        c0 = fma(splat(strip[k]), b_row, c0)
+        c1 = fma(splat(strip[k + BLOCK_DEPTH]), b_row, c1)
+        c2 = fma(splat(strip[k + BLOCK_DEPTH * 2]), b_row, c2)
+        c3 = fma(splat(strip[k + BLOCK_DEPTH * 3]), b_row, c3)
+        c4 = fma(splat(strip[k + BLOCK_DEPTH * 4]), b_row, c4)
+        c5 = fma(splat(strip[k + BLOCK_DEPTH * 5]), b_row, c5)
+    return c0, c1, c2, c3, c4, c5
+
+
+@inlined
+def store_tile(tile: tuple, rows: int, c: Array, j: int, alpha: float, beta: float) -> None:
+    """The only place where ldc matters: it is the step from c[r, j] to c[r + 1, j]."""
+    if alpha == 1 and beta == 0:
+        for r in range(rows):
+            store(c, (r, j), tile[r])
+    else:
+        for r in range(rows):
+            old = zeros(c) if beta == 0 else load(c, (r, j))  # C may hold NaN if beta is 0
+            store(c, (r, j), fma(splat(alpha), tile[r], splat(beta) * old))
+
+
+@inlined
+def store_values(values: Array, c_row: Array, alpha: float, beta: float) -> None:
+    """One row of `store_tile`, a value at a time: for C's edges, or gaps between its columns."""
+    for j in range(len(c_row)):
+        c_row[j] = alpha * values[j] if beta == 0 else alpha * values[j] + beta * c_row[j]
+
+
+@inlined
+def multiply_whole_tiles(
+    strip: Array, panels: Array, depth: int, rows: int, c: Array, alpha: float, beta: float
+) -> None:
+    for p in range(len(panels)):
+        j = p * lanes(c)
+        for r in range(rows):  # C arrives while the tile is being computed
+            prefetch(c, (r, j + lanes(c) - 1))
+        store_tile(multiply_tile(strip, panels[p], depth), rows, c, j, alpha, beta)
+
+
+@inlined
+def multiply_strip(
+    strip: Array, panels: Array, depth: int, c: Array, alpha: float, beta: float, spill: Array
+) -> None:
+    """Up to TILE_ROWS rows of C, from left to right."""
+    (rows, columns), width = c.shape, lanes(c)
+    whole = columns // width if c.strides[1] == c.itemsize else 0
+    # Given a constant count of rows, the compiler drops the arithmetic of those not stored.
+    # A last strip of 4 is common: M = 4, 16, 64 and 256 all end in one.
+    if rows == TILE_ROWS:
+        multiply_whole_tiles(strip, panels[:whole], depth, TILE_ROWS, c, alpha, beta)
+    elif rows == 4:
+        multiply_whole_tiles(strip, panels[:whole], depth, 4, c, alpha, beta)
+    else:
+        multiply_whole_tiles(strip, panels[:whole], depth, rows, c, alpha, beta)
+    for p in range(whole, -(-columns // width)):
+        tile = multiply_tile(strip, panels[p], depth)
+        for r in range(rows):
+            store(spill, (0,), tile[r])
+            store_values(spill, c[r, p * width : (p + 1) * width], alpha, beta)
+
+
+@compiled
+def multiply(a: Array, b: Array, c: Array, alpha: float, beta: float) -> None:
+    """Any views that do not overlap C. Extra memory is one block of A and one of B."""
+    (m, full_depth), n = a.shape, b.shape[1]
+    width, block_depth = lanes(c), min(max(full_depth, 1), BLOCK_DEPTH)
+    # A shallow block of B may be wider, which writes C in longer runs.
+    block_columns = BLOCK_COLUMNS * min(BLOCK_DEPTH // block_depth, 8)
+    strips = aligned_empty((min(m, BLOCK_ROWS) + TILE_ROWS) * BLOCK_DEPTH, c)
+    panel_count = -(-min(n, block_columns) // width)
+    panel_size = (block_depth + 1) * width  # a spare vector spreads panels over the cache's sets
+    panels = aligned_empty(panel_count * panel_size, c).reshape(panel_count, panel_size)
+    spill = aligned_empty(width, c)
+
+    for i in range(0, m, BLOCK_ROWS):
+        for k in range(0, max(full_depth, 1), BLOCK_DEPTH):  # with K = 0, beta still scales C
+            depth = min(BLOCK_DEPTH, full_depth - k)
+            keep = beta if k == 0 else c.dtype.type(1)  # later blocks of K add to the first
+            pack_a(a[i : i + BLOCK_ROWS, k : k + depth], strips)
+            for j in range(0, n, block_columns):
+                pack_b(b[k : k + depth, j : j + block_columns], panels)
+                block = c[i : i + BLOCK_ROWS, j : j + block_columns]
+                for row in range(0, len(block), TILE_ROWS):
+                    strip, c_rows = strips[row * BLOCK_DEPTH :], block[row : row + TILE_ROWS]
+                    multiply_strip(strip, panels, depth, c_rows, alpha, keep, spill)
+
+
+@threaded
+def multiply_threaded(
+    a: Array, b: Array, c: Array, alpha: float, beta: float, threads: int
+) -> None:
+    """Each thread takes a slab of whole tiles along C's longer side, and packs for itself."""
+    m, n = c.shape
+    by_rows = m >= n
+    rows = -(-m // (threads * TILE_ROWS)) * TILE_ROWS if by_rows else m
+    columns = n if by_rows else -(-n // (threads * lanes(c))) * lanes(c)
+    for thread in prange(threads):
+        i = np.intp(thread) * rows if by_rows else 0
+        j = 0 if by_rows else np.intp(thread) * columns
+        slab = c[i : i + rows, j : j + columns]
+        multiply(a[i : i + rows], b[:, j : j + columns], slab, alpha, beta)

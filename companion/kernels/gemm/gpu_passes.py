@@ -1,0 +1,89 @@
+"""GPU kernels that make one pass over a matrix. Memory sets their speed.
+
+A matrix arrives as a flat array, the index of its first value, and its two steps.
+"""
+
+from typing import Any
+
+from companion.hardware.cuda import cuda, device_function, kernel
+from companion.hardware.ptx import widen
+
+THREADS = 256
+SIDE = 32  # a packing block moves SIDE × SIDE values
+PADDED_SIDE = SIDE + 1  # so that a column of shared memory is spread over all 32 banks
+ROWS_A_PASS = THREADS // SIDE
+PER_THREAD = 4  # independent accesses in flight; with one, a copy reaches 80% of the bandwidth
+
+
+@device_function
+def index_of(origin: int, steps: tuple, i: int, j: int) -> int:
+    return origin + i * steps[0] + j * steps[1]
+
+
+@kernel(THREADS)
+def pack(
+    source: Any, origin: int, steps: tuple, shape: tuple, packed: Any, rows: int, pitch: int
+) -> None:
+    """Copy any view into a dense rows × pitch matrix, widened, with zeros past its edges.
+
+    Going through shared memory lets a warp read neighbours and write neighbours, even when the
+    view is transposed.
+    """
+    square = cuda.shared.array((SIDE, PADDED_SIDE), packed.dtype)
+    blocks_across = (pitch + SIDE - 1) // SIDE
+    top, left = cuda.blockIdx.x // blocks_across * SIDE, cuda.blockIdx.x % blocks_across * SIDE
+    warp, lane = cuda.threadIdx.x >> 5, cuda.threadIdx.x & 31
+    by_columns = abs(steps[0]) < abs(steps[1])
+    for part in range(PER_THREAD):
+        line = warp + part * ROWS_A_PASS
+        i, j = (lane, line) if by_columns else (line, lane)
+        if top + i < shape[0] and left + j < shape[1]:
+            square[i, j] = widen(source[index_of(origin, steps, top + i, left + j)])
+        else:
+            square[i, j] = 0
+    cuda.syncthreads()
+    for part in range(PER_THREAD):
+        i = warp + part * ROWS_A_PASS
+        if top + i < rows and left + lane < pitch:
+            packed[(top + i) * pitch + left + lane] = square[i, lane]
+
+
+@device_function
+def place_in_row(columns: int) -> tuple:
+    """This thread's row and first column, when a block takes a run of one row."""
+    run = THREADS * PER_THREAD
+    blocks_across = (columns + run - 1) // run
+    return cuda.blockIdx.x // blocks_across, cuda.blockIdx.x % blocks_across * run + cuda.threadIdx.x
+
+
+@kernel(THREADS)
+def copy(
+    source: Any, source_origin: int, source_steps: tuple,
+    target: Any, origin: int, steps: tuple, columns: int,
+) -> None:  # fmt: skip
+    i, first = place_in_row(columns)
+    values = cuda.local.array(PER_THREAD, source.dtype)
+    for part in range(PER_THREAD):
+        j = min(first + part * THREADS, columns - 1)
+        values[part] = source[index_of(source_origin, source_steps, i, j)]
+    for part in range(PER_THREAD):
+        j = first + part * THREADS
+        if j < columns:
+            target[index_of(origin, steps, i, j)] = values[part]
+
+
+@kernel(THREADS)
+def blend(
+    source: Any, target: Any, origin: int, steps: tuple, columns: int, alpha: float, beta: float
+) -> None:
+    i, first = place_in_row(columns)
+    values = cuda.local.array(PER_THREAD, source.dtype)
+    for part in range(PER_THREAD):
+        j = first + part * THREADS
+        if j < columns:
+            old = target[index_of(origin, steps, i, j)]
+            values[part] = alpha * source[i * columns + j] + beta * old
+    for part in range(PER_THREAD):
+        j = first + part * THREADS
+        if j < columns:
+            target[index_of(origin, steps, i, j)] = values[part]

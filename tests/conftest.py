@@ -1,0 +1,46 @@
+import os
+import subprocess
+import sys
+import textwrap
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from companion.hardware.cuda import SIMULATED
+from tests.devices import DEVICES
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=8 if SIMULATED else 150
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", params=DEVICES)
+def run(request):
+    """`run(function, *args)` moves the arrays to a device, calls, and moves them back."""
+    return request.param
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def python():
+    """Run code in a new interpreter, with extra environment variables, and give its output."""
+
+    def run_code(code, cwd=None, **variables):
+        done = subprocess.run(
+            [sys.executable, "-c", textwrap.dedent(code)],
+            env={**os.environ, **variables},
+            cwd=cwd,
+            capture_output=True,
+            text=True,
+            timeout=600,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout.strip()
+
+    return run_code
