@@ -103,31 +103,21 @@ def start_copy4(_: Any, target: Any, target_index: Any, source: Any, source_inde
             return
         to = builder.addrspacecast(to, to.type.pointee.as_pointer(addrspace=3))  # shared
         for offset in range(0, source.dtype.bitwidth // 2, 16):
-            _asm(builder, f"cp.async.cg.shared.global [$0+{offset}], [$1+{offset}], 16;", to, origin)
+            copy = f"cp.async.cg.shared.global [$0+{offset}], [$1+{offset}], 16;"
+            _asm(builder, copy, to, origin)
 
     return types.void(target, types.intp, source, types.intp), emit
 
 
 @_instruction(lambda: None)
-def close_batch(_: Any) -> Any:
-    """Group this thread's copies since the last call into one batch, even if there are none."""
+def await_copies(_: Any) -> Any:
+    """Wait for this thread's copies. Other threads see them only after a barrier."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         if _has_async_copy():
-            _asm(builder, "cp.async.commit_group;")
+            _asm(builder, "cp.async.wait_all;")
 
     return types.void(), emit
-
-
-@_instruction(lambda in_flight: None)
-def await_batches(_: Any, in_flight: Any) -> Any:
-    """Wait until at most `in_flight`, a constant, of this thread's batches are unfinished."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        if _has_async_copy():
-            _asm(builder, f"cp.async.wait_group {in_flight.literal_value};")
-
-    return (types.void(in_flight), emit) if hasattr(in_flight, "literal_value") else None
 
 
 @_instruction(_simulate_unrolled)

@@ -55,18 +55,18 @@ class Gpu:
         (m, n), scalar = c.shape, c.dtype.type
         a_t, b = self._packed(a.T, c.dtype), self._packed(b, c.dtype)
         self.queue.launch(
-            gpu_tiled.MULTIPLY[c.dtype],
+            gpu_tiled.multiply_kernel(c.itemsize),
             _count(m, gpu_tiled.BLOCK) * _count(n, gpu_tiled.BLOCK), gpu_tiled.THREADS,
-            a_t.flat()[0], a_t.steps[0], b.flat()[0], b.steps[0],
-            b.shape[0] // gpu_tiled.SLAB_DEPTH,
+            a_t.flat()[0], a_t.steps[0], b.flat()[0], b.steps[0], b.shape[0],
             *c.flat(), c.steps, c.shape, _rows_are_aligned(c), scalar(alpha), scalar(beta),
-            shared_bytes=gpu_tiled.SHARED_VALUES * c.itemsize,
+            shared_bytes=gpu_tiled.SHARED_BYTES,
         )  # fmt: skip
 
     def _packed(self, operand: DeviceView, dtype: np.dtype) -> DeviceView:
         """An operand with one row for each k, in the form that `gpu_tiled` reads."""
         depth, columns = operand.shape
-        shape = _count(depth, gpu_tiled.SLAB_DEPTH) * gpu_tiled.SLAB_DEPTH, _count(columns, 4) * 4
+        slab_depth = gpu_tiled.slab_depth(dtype.itemsize)
+        shape = _count(depth, slab_depth) * slab_depth, _count(columns, 4) * 4
         if (
             (operand.shape, operand.dtype) == (shape, dtype)
             and _rows_are_aligned(operand)

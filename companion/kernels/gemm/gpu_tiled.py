@@ -1,38 +1,38 @@
 """C = alpha·A·B + beta·C on the GPU, one register tile for each thread.
 
 A block of 256 threads owns 128×128 values of C, and each thread keeps 8×8 of them in registers.
-For each k a thread loads 8 values of A and 8 of B from shared memory, in four 16-byte loads, and
-does 64 multiply-adds. Meanwhile the next slabs of A and B are on their way from global memory.
+The block walks along K one slab at a time: a few rows of Aᵀ and of B, held in shared memory.
+While it multiplies one pair of slabs, the next pair is on its way from global memory.
 
-Both operands arrive with one row for each k (so A is transposed), rows on 16-byte boundaries and
-K a multiple of SLAB_DEPTH. The loop over K therefore has no edge to test for.
+Both operands arrive with one row for each k, rows on 16-byte boundaries, and zeros that round K
+up to whole slabs. The loop over K therefore has no edge to test for.
 """
 
+from functools import cache
 from typing import Any
 
-import numpy as np
-
 from companion.hardware.cuda import cuda, device_function, kernel
-from companion.hardware.ptx import await_batches, close_batch, load4, start_copy4, store4, unrolled
+from companion.hardware.ptx import await_copies, load4, start_copy4, store4, unrolled
 
 THREADS = 256
 BLOCK = 128  # the side of a block's tile of C
-TILE = 8  # the side of a thread's tile: two runs of four, HALF apart
+TILE = 8  # the side of a thread's tile: two runs of four values, HALF apart
 HALF = BLOCK // 2
-SLAB_DEPTH = 8  # values of k between two barriers
-SLAB = SLAB_DEPTH * BLOCK
-STAGES = 3  # pairs of slabs in shared memory: one in use, the others arriving
-IN_FLIGHT = STAGES - 2
-SHARED_VALUES = STAGES * 2 * SLAB
+SHARED_BYTES = 32 * 1024  # four slabs: a pair in use, and a pair arriving
+ROWS_A_COPY = 4 * THREADS // BLOCK
+
+
+def slab_depth(itemsize: int) -> int:
+    """Values of k between two barriers. Fewer barriers are faster, so slabs fill SHARED_BYTES."""
+    return SHARED_BYTES // (4 * BLOCK * itemsize)
 
 
 @device_function
-def start_slabs(shared: Any, stage: int, a_t: Any, a_at: int, b: Any, b_at: int, a_pitch: int, b_pitch: int) -> None:
-    """Each thread asks for four values of each slab."""
-    for part in range(SLAB_DEPTH // 8):
-        slot = stage * 2 * SLAB + 4 * cuda.threadIdx.x + part * 1024
-        start_copy4(shared, slot, a_t, a_at + part * 8 * a_pitch)
-        start_copy4(shared, slot + SLAB, b, b_at + part * 8 * b_pitch)
+def start_slab(shared: Any, to: int, operand: Any, at: int, pitch: int, depth: int) -> None:
+    """Each thread asks for four values at a time; together they ask for the whole slab."""
+    for copy in range(depth // ROWS_A_COPY):
+        k = copy * ROWS_A_COPY
+        start_copy4(shared, to + k * BLOCK + 4 * cuda.threadIdx.x, operand, at + k * pitch)
 
 
 @device_function
@@ -43,16 +43,16 @@ def add_to_row(i: int, tile: Any, a_values: tuple, b_values: tuple) -> None:
 
 @device_function
 def add_outer_product(k: int, tile: Any, shared: Any, a_at: int, b_at: int) -> None:
-    """The inner step: 4 loads from shared memory feed 64 multiply-adds."""
+    """The inner step: four 16-byte loads from shared memory feed 64 multiply-adds."""
     a_at, b_at = a_at + k * BLOCK, b_at + k * BLOCK
-    a_values = load4(shared, a_at) + load4(shared, a_at + HALF)
+    a_values = load4(shared, a_at) + load4(shared, a_at + HALF)  # + joins the tuples
     b_values = load4(shared, b_at) + load4(shared, b_at + HALF)
     unrolled(TILE, add_to_row, (tile, a_values, b_values))
 
 
 @device_function
-def scaled_four(tile: Any, i: int, j: int, alpha: float) -> tuple:
-    return alpha * tile[i, j], alpha * tile[i, j + 1], alpha * tile[i, j + 2], alpha * tile[i, j + 3]
+def scaled_four(tile: Any, i: int, j: int, by: float) -> tuple:
+    return by * tile[i, j], by * tile[i, j + 1], by * tile[i, j + 2], by * tile[i, j + 3]
 
 
 @device_function
@@ -85,60 +85,62 @@ def store_row_through_shared(
         shared_row = cuda.threadIdx.x // BLOCK + 2 * part
         row = 4 * shared_row + i % 4 + i // 4 * HALF
         if row < room[0] and column < room[1]:
-            to, value = corner + row * steps[0] + column * steps[1], shared[shared_row * BLOCK + column]
+            to = corner + row * steps[0] + column * steps[1]
+            value = shared[shared_row * BLOCK + column]
             c[to] = value if beta == 0 else value + beta * c[to]
 
 
-def _multiply(
-    a_t: Any, a_pitch: int, b: Any, b_pitch: int, slabs: int,
-    c: Any, origin: int, steps: tuple, shape: tuple, aligned: bool, alpha: float, beta: float,
-) -> None:  # fmt: skip
-    shared = cuda.shared.array(0, c.dtype)  # its size is set by the launch
-    tile = cuda.local.array((TILE, TILE), c.dtype)
-    for i in range(TILE):
-        for j in range(TILE):
-            tile[i, j] = 0
+@cache
+def multiply_kernel(itemsize: int) -> Any:
+    depth = slab_depth(itemsize)
+    slab = depth * BLOCK
 
-    (m, n), thread = shape, cuda.threadIdx.x
-    blocks_across = (n + BLOCK - 1) // BLOCK
-    top, left = cuda.blockIdx.x // blocks_across * BLOCK, cuda.blockIdx.x % blocks_across * BLOCK
-    # A warp is 4×8 threads, ordered so that neighbours share loads from shared memory.
-    row = (thread >> 6) * 16 + (thread >> 4 & 1) * 8 + (thread & 1) * 4
-    column = (thread >> 5 & 1) * 32 + (thread >> 1 & 7) * 4
-    # Past the edge, a thread fetches the last four values again. Those results are not stored.
-    k, across = thread >> 5, (thread & 31) * 4
-    a_at = k * a_pitch + min(top + across, (m - 1) & ~3)
-    b_at = k * b_pitch + min(left + across, (n - 1) & ~3)
+    # Two blocks share a multiprocessor's registers, unless float64 tiles need them all.
+    @kernel(THREADS, blocks_per_sm=8 // itemsize)
+    def multiply(
+        a_t: Any, a_pitch: int, b: Any, b_pitch: int, k_left: int,
+        c: Any, origin: int, steps: tuple, shape: tuple, aligned: bool, alpha: float, beta: float,
+    ) -> None:  # fmt: skip
+        shared = cuda.shared.array(0, c.dtype)  # the launch sets its size
+        tile = cuda.local.array((TILE, TILE), c.dtype)
+        for i in range(TILE):
+            for j in range(TILE):
+                tile[i, j] = 0
 
-    for stage in range(STAGES - 1):
-        if stage < slabs:
-            start_slabs(shared, stage, a_t, a_at, b, b_at, a_pitch, b_pitch)
-        close_batch()
-        a_at, b_at = a_at + SLAB_DEPTH * a_pitch, b_at + SLAB_DEPTH * b_pitch
+        (m, n), thread = shape, cuda.threadIdx.x
+        blocks_across = (n + BLOCK - 1) // BLOCK
+        top = cuda.blockIdx.x // blocks_across * BLOCK
+        left = cuda.blockIdx.x % blocks_across * BLOCK
+        # A warp is 4×8 tiles, ordered so that neighbouring threads share their loads.
+        row = (thread >> 6) * 16 + (thread >> 4 & 1) * 8 + (thread & 1) * 4
+        column = (thread >> 5 & 1) * 32 + (thread >> 1 & 7) * 4
+        # Past the edge, a thread copies the last four values again. Those results are not stored.
+        warp, across = thread >> 5, (thread & 31) * 4
+        a_at = warp * a_pitch + min(top + across, (m - 1) & ~3)
+        b_at = warp * b_pitch + min(left + across, (n - 1) & ~3)
 
-    reading, filling = 0, STAGES - 1
-    for slab in range(slabs):
-        await_batches(IN_FLIGHT)
-        cuda.syncthreads()  # this slab is whole, and nobody still reads the last one
-        if slab + STAGES - 1 < slabs:
-            start_slabs(shared, filling, a_t, a_at, b, b_at, a_pitch, b_pitch)
-        close_batch()
-        a_at, b_at = a_at + SLAB_DEPTH * a_pitch, b_at + SLAB_DEPTH * b_pitch
-        pair = reading * 2 * SLAB
-        unrolled(SLAB_DEPTH, add_outer_product, (tile, shared, pair + row, pair + SLAB + column))
-        filling, reading = reading, reading + 1 if reading + 1 < STAGES else 0
+        pair = 0
+        if k_left > 0:
+            start_slab(shared, pair, a_t, a_at, a_pitch, depth)
+            start_slab(shared, pair + slab, b, b_at, b_pitch, depth)
+        while k_left > 0:
+            await_copies()
+            cuda.syncthreads()  # this pair is whole, and nobody still reads the other
+            other, k_left = pair ^ 2 * slab, k_left - depth
+            a_at, b_at = a_at + depth * a_pitch, b_at + depth * b_pitch
+            if k_left > 0:
+                start_slab(shared, other, a_t, a_at, a_pitch, depth)
+                start_slab(shared, other + slab, b, b_at, b_pitch, depth)
+            unrolled(depth, add_outer_product, (tile, shared, pair + row, pair + slab + column))
+            pair = other
 
-    corner, room = origin + top * steps[0] + left * steps[1], (m - top, n - left)
-    if aligned and room[0] >= BLOCK and room[1] >= BLOCK:
-        first = corner + row * steps[0] + column
-        unrolled(16, store_four, (tile, c, first, steps[0], alpha, beta))
-    else:
-        slot = row // 4 * BLOCK + column
-        unrolled(TILE, store_row_through_shared, (tile, shared, slot, c, corner, steps, room, alpha, beta))
+        corner, room = origin + top * steps[0] + left * steps[1], (m - top, n - left)
+        if aligned and room[0] >= BLOCK and room[1] >= BLOCK:
+            first = corner + row * steps[0] + column
+            unrolled(16, store_four, (tile, c, first, steps[0], alpha, beta))
+        else:
+            slot = row // 4 * BLOCK + column
+            args = tile, shared, slot, c, corner, steps, room, alpha, beta
+            unrolled(TILE, store_row_through_shared, args)
 
-
-# Two blocks share a multiprocessor's registers, unless float64 tiles need them all.
-MULTIPLY = {
-    np.dtype(np.float32): kernel(THREADS, blocks_per_sm=2)(_multiply),
-    np.dtype(np.float64): kernel(THREADS, blocks_per_sm=1)(_multiply),
-}
+    return multiply

@@ -1,0 +1,1 @@
+"""Measuring kernels against other libraries, and keeping the results."""

@@ -1,0 +1,138 @@
+"""The GPU as a benchmark rig, and the two kernels that find its ceilings."""
+
+import statistics
+import time
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numba import float32
+
+from companion.bench.results import PEERS, Ceilings
+from companion.bench.rig import importable
+from companion.bench.timing import Call, Times, alternate
+from companion.hardware.cuda import cuda, device_function, gpu_name, kernel, why_no_gpu
+from companion.hardware.ptx import load4, unrolled
+from companion.hardware.stopwatch import capture, elapsed_us
+
+THREADS = 256
+READ_BYTES = 512 << 20
+LOADS = 4  # of 16 bytes, by each thread
+CHAINS, UNROLLED, ROUNDS_OF_ARITHMETIC = 8, 64, 16
+BURST_US, MOST_CALLS = 2_000, 10
+
+
+@kernel(THREADS)
+def read_memory(values: Any) -> None:
+    total = float32(0)
+    for load in range(LOADS):
+        w, x, y, z = load4(values, 4 * ((cuda.blockIdx.x * LOADS + load) * THREADS + cuda.threadIdx.x))
+        total += w + x + y + z
+    if total < 0:  # never, but the compiler cannot know, so it keeps the loads
+        values[0] = total
+
+
+@device_function
+def advance_chains(_: int, chains: Any, x: float) -> None:
+    for chain in range(CHAINS):
+        chains[chain] = chains[chain] * x + float32(0.5)
+
+
+@kernel(THREADS)
+def multiply_and_add(values: Any) -> None:
+    chains, x, total = cuda.local.array(CHAINS, float32), values[0], float32(0)
+    for chain in range(CHAINS):
+        chains[chain] = values[cuda.threadIdx.x + chain]
+    for _ in range(ROUNDS_OF_ARITHMETIC):
+        unrolled(UNROLLED, advance_chains, (chains, x))
+    for chain in range(CHAINS):
+        total += chains[chain]
+    if total < 0:
+        values[0] = total
+
+
+class GpuRig:
+    """Use it in a `with` block, which puts every library's work on one stream."""
+
+    device = "gpu"
+    threads: int | None = None
+
+    def __init__(self) -> None:
+        if reason := why_no_gpu():
+            raise RuntimeError(f"there is no usable GPU: {reason}")
+        self.stream = cuda.stream()
+        self.peers = importable(PyTorch="torch", CuPy="cupy")
+        if "PyTorch" in self.peers and not self.peers["PyTorch"].cuda.is_available():
+            del self.peers["PyTorch"]
+
+    def __enter__(self) -> "GpuRig":
+        self._streams = ExitStack()
+        if torch := self.peers.get("PyTorch"):
+            stream = torch.cuda.ExternalStream(int(self.stream))
+            self._streams.enter_context(torch.cuda.stream(stream))
+        if cupy := self.peers.get("CuPy"):
+            self._streams.enter_context(cupy.cuda.ExternalStream(int(self.stream)))
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.stream.synchronize()
+        self._streams.close()
+
+    def name(self) -> str:
+        return gpu_name()
+
+    def put(self, array: np.ndarray) -> Any:
+        return cuda.to_device(array, stream=self.stream)
+
+    def get(self, array: Any) -> np.ndarray:
+        values = array.copy_to_host(stream=self.stream)
+        self.stream.synchronize()
+        return values
+
+    def overwrite(self, array: Any, values: np.ndarray) -> None:
+        array.copy_to_device(values, stream=self.stream)
+
+    def share(self, peer: str, array: Any) -> Any:
+        library = self.peers[peer]
+        return library.as_tensor(array, device="cuda") if peer == "PyTorch" else library.asarray(array)
+
+    def race(self, calls: Mapping[str, Call], rounds: int) -> Times:
+        return alternate({name: self._timer(name, call) for name, call in calls.items()}, rounds)
+
+    def _timer(self, name: str, call: Call) -> Callable[[], float]:
+        """Replays a graph of calls. A peer is launched plainly instead, if that is faster."""
+        elapsed = partial(elapsed_us, stream=self.stream)
+        call()
+        count = min(MOST_CALLS, 1 + int(BURST_US / elapsed(call)))
+        forms: list[Call] = [lambda: [call() for _ in range(count)]]
+        if name != "CuPy":  # which refuses to call cuBLAS while a graph is recorded
+            forms = [capture(forms[0], self.stream), *(forms if name in PEERS else [])]
+        burst = min(forms, key=lambda form: min(elapsed(form) for _ in range(3)))
+
+        def timer() -> float:
+            burst()  # keeps the GPU busy while the host issues the timed one
+            return elapsed(burst) / count
+
+        return timer
+
+    def host_us(self, call: Call) -> float:
+        times = []
+        for _ in range(9):
+            self.stream.synchronize()
+            start = time.perf_counter()
+            call()
+            times.append(1e6 * (time.perf_counter() - start))
+        return round(statistics.median(times), 1)
+
+    def ceilings(self) -> Ceilings:
+        values = self.put(np.random.default_rng(0).random(READ_BYTES // 4, np.float32))
+        blocks = values.size // (4 * LOADS * THREADS)
+        calls = {
+            "read": partial(read_memory[blocks, THREADS, self.stream], values),
+            "compute": partial(multiply_and_add[blocks, THREADS, self.stream], values),
+        }
+        best_s = {name: min(times) / 1e6 for name, times in self.race(calls, 9).items()}
+        flops = 2 * blocks * THREADS * CHAINS * UNROLLED * ROUNDS_OF_ARITHMETIC
+        return Ceilings(None, READ_BYTES / best_s["read"], flops / best_s["compute"])

@@ -1,0 +1,74 @@
+"""A run as Markdown tables, which read as well in a terminal as in the docs."""
+
+from collections.abc import Sequence
+
+from companion.bench.results import PEERS, Ceilings, Measurement, Run
+from companion.bench.timing import Ratio, format_time
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    """The first row is the header. A column with nothing in it is left out."""
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    widths = [max(map(len, column)) for column in columns]
+    header, *body = zip(*columns, strict=True)
+    lines = [header, ["-" * width for width in widths], *body]
+    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+
+
+def _ratio(ratio: Ratio) -> str:
+    return f"{ratio}, no difference" if ratio.within_noise else str(ratio)
+
+
+def _summary(measurement: Measurement, ceilings: Ceilings) -> list[str]:
+    ours_us, peer = measurement.median_us("tuned"), measurement.fastest_peer
+    share = ceilings.floor_us(measurement.flops, measurement.bytes_moved) / ours_us
+    ratio = measurement.ratio(peer) if peer else None
+    target = ""
+    if measurement.target and ratio:
+        target = f"{measurement.target:g} {'met' if ratio.value >= measurement.target else 'MISSED'}"
+    return [
+        measurement.case,
+        format_time(ours_us),
+        f"{share:.0%}",
+        peer or "",
+        _ratio(ratio) if ratio else "",
+        target,
+        format_time(measurement.host_us) if measurement.host_us else "",
+    ]
+
+
+def _variants(measurement: Measurement) -> list[list[str]]:
+    names = [name for name in measurement.times_us if name not in ("tuned", *PEERS)]
+    return [
+        [
+            "" if place else measurement.case,
+            name,
+            format_time(measurement.median_us(name)),
+            _ratio(measurement.ratio(name)),
+        ]
+        for place, name in enumerate(names)
+    ]
+
+
+def _section(run: Run, topic: str, ceilings: Ceilings) -> str:
+    threads = ceilings.threads
+    chosen = [each for each in run.measurements if (each.topic, each.threads) == (topic, threads)]
+    header = ["Case", "tuned", "Of ceiling", "Fastest peer", "Peer ÷ tuned", "Target", "Host cost"]
+    variants = [row for each in chosen for row in _variants(each)]
+    where = run.device_name + {None: "", 1: ", 1 thread"}.get(threads, f", {threads} threads")
+    parts = [
+        f"### {topic}: {where}",
+        f"Ceilings: {ceilings.bytes_per_s / 1e9:,.0f} GB/s read, "
+        f"{ceilings.flops_per_s / 1e9:,.0f} GFLOP/s.",
+        _table([header, *(_summary(each, ceilings) for each in chosen)]),
+    ]
+    if variants:
+        parts.append(_table([["Case", "Variant", "Time", "Variant ÷ tuned"], *variants]))
+    return "\n\n".join(parts)
+
+
+def report(run: Run) -> str:
+    topics = dict.fromkeys(measurement.topic for measurement in run.measurements)
+    sections = [_section(run, topic, ceilings) for topic in topics for ceilings in run.ceilings]
+    versions = ", ".join(f"{name} {number}" for name, number in run.versions.items())
+    return "\n\n".join([*sections, f"Measured on {run.date} with {versions}."])

@@ -1,0 +1,97 @@
+"""Result files: what one benchmark run measured, and on what."""
+
+import json
+import statistics
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from companion.bench.timing import Ratio, Times
+from companion.resources import DATA
+
+FORMAT, FORMAT_VERSION = "kernel-review-bench", 1
+MAX_FILE_BYTES = 16 << 20  # a run of every topic takes well under one megabyte
+
+
+@dataclass(frozen=True)
+class Ceilings:
+    """The most that this many threads were seen to do."""
+
+    threads: int | None  # None on a GPU
+    bytes_per_s: float
+    flops_per_s: float
+
+    def floor_us(self, flops: float, bytes_moved: float) -> float:
+        return 1e6 * max(flops / self.flops_per_s, bytes_moved / self.bytes_per_s)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    topic: str
+    case: str
+    threads: int | None
+    flops: int
+    bytes_moved: int
+    times_us: Times
+    target: float | None = None  # the least ratio of the fastest peer to "tuned"
+    host_us: float | None = None  # on a GPU, what one call of "tuned" costs the CPU
+
+    def median_us(self, contender: str) -> float:
+        return statistics.median(self.times_us[contender])
+
+    def ratio(self, contender: str, baseline: str = "tuned") -> Ratio:
+        return Ratio.of(self.times_us[contender], self.times_us[baseline])
+
+    @property
+    def fastest_peer(self) -> str | None:
+        return min(filter(PEERS.__contains__, self.times_us), key=self.median_us, default=None)
+
+
+PEERS = ("NumPy", "PyTorch", "CuPy")
+
+
+@dataclass(frozen=True)
+class Run:
+    device: str  # "cpu" or "gpu"
+    device_name: str
+    date: str
+    commit: str | None
+    versions: dict[str, str]
+    ceilings: list[Ceilings]
+    measurements: list[Measurement]
+
+    def ceilings_at(self, threads: int | None) -> Ceilings:
+        return next(ceilings for ceilings in self.ceilings if ceilings.threads == threads)
+
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}) + "\n"
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "Run":
+        try:
+            fields = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise ValueError(f"it is cut short, or is not JSON ({error})") from None
+        if not isinstance(fields, dict) or fields.pop("format", None) != FORMAT:
+            raise ValueError("it was not written by `kernel-review bench`")
+        if (version := fields.pop("format_version", None)) != FORMAT_VERSION:
+            raise ValueError(f"it has format version {version}; upgrade kernel-review to read it")
+        try:
+            fields["ceilings"] = [Ceilings(**entry) for entry in fields["ceilings"]]
+            fields["measurements"] = [Measurement(**entry) for entry in fields["measurements"]]
+            return cls(**fields)
+        except (KeyError, TypeError) as error:
+            raise ValueError(f"a field is missing or unknown ({error})") from None
+
+
+def load(path: Path) -> Run:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise ValueError(f"it is over {MAX_FILE_BYTES >> 20} MiB")
+        return Run.from_json(path.read_bytes())
+    except ValueError as error:
+        raise ValueError(f"{path} cannot be read as a result file: {error}") from None
+
+
+def recorded(topic: str, device: str = "gpu") -> Run:
+    """The run that ships with the course."""
+    return load(DATA / "recorded" / f"{topic}-{device}.json")

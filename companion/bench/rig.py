@@ -1,0 +1,71 @@
+"""A benchmark case, and what it needs from the device that it runs on."""
+
+import importlib
+import importlib.util
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+
+from companion.bench.results import Ceilings, Measurement
+from companion.bench.timing import Call, Times
+
+
+class Rig(Protocol):
+    device: str
+    threads: int | None
+    peers: dict[str, Any]  # the importable rival libraries, by name
+
+    def name(self) -> str: ...
+
+    def put(self, array: np.ndarray) -> Any:
+        """A copy on the device."""
+
+    def get(self, array: Any) -> np.ndarray: ...
+
+    def overwrite(self, array: Any, values: np.ndarray) -> None: ...
+
+    def share(self, peer: str, array: Any) -> Any:
+        """The same memory, as that library's kind of array."""
+
+    def race(self, calls: Mapping[str, Call], rounds: int) -> Times: ...
+
+    def host_us(self, call: Call) -> float | None: ...
+
+    def ceilings(self) -> Ceilings: ...
+
+
+@dataclass(frozen=True)
+class Case:
+    contenders: dict[str, Call]  # "tuned" is ours
+    is_right: Callable[[str], bool]  # runs that contender once, and checks all that it wrote
+    flops: int
+    bytes_moved: int  # the fewest that any kernel could move
+    target: float | None = None
+
+
+# A case is built only when its turn comes, so that one at a time is in memory.
+Suite = dict[str, Callable[[Rig], Case]]
+
+
+def importable(**modules: str) -> dict[str, Any]:
+    found = {name: module for name, module in modules.items() if importlib.util.find_spec(module)}
+    return {name: importlib.import_module(module) for name, module in found.items()}
+
+
+def measure(rig: Rig, topic: str, name: str, case: Case, rounds: int) -> Measurement:
+    for contender in case.contenders:
+        if not case.is_right(contender):
+            raise RuntimeError(f"{contender} gives a wrong result on '{name}', so it was not timed")
+    times = rig.race(case.contenders, rounds)
+    return Measurement(
+        topic,
+        name,
+        rig.threads,
+        case.flops,
+        case.bytes_moved,
+        times_us={who: [round(time, 3) for time in series] for who, series in times.items()},
+        target=case.target if rig.threads in (1, None) else None,
+        host_us=rig.host_us(case.contenders["tuned"]),
+    )
