@@ -13,7 +13,6 @@ from companion.bench.results import Ceilings
 from companion.bench.rig import importable
 from companion.bench.timing import Call, Times, race_on_cpu
 from companion.hardware.cpu import compiled, threaded
-from companion.hardware.threads import team
 from companion.hardware.vector import VECTOR_BYTES, fma, lanes, load, splat, sum_lanes, zeros
 
 READ_BYTES = 384 << 20  # well beyond a laptop's last cache
@@ -95,7 +94,6 @@ class CpuRig:
         if self._threads > 1:
             calls["read"] = lambda: on_each_thread(shares, True)
             calls["compute"] = lambda: on_each_thread(shares, False)
-        with team(self._threads):
-            best_s = {name: min(times) / 1e6 for name, times in self.race(calls, 9).items()}
+        best_s = {name: min(times) / 1e6 for name, times in self.race(calls, 9).items()}
         flops = self._threads * ROUNDS_OF_ARITHMETIC * CHAINS * 2 * VECTOR_BYTES // 4
         return Ceilings(self.threads, shares.nbytes / best_s["read"], flops / best_s["compute"])

@@ -25,7 +25,7 @@ def compiled(function: Callable[..., Any]) -> Any:
 
 
 def threaded(function: Callable[..., Any]) -> Any:
-    """As `compiled`, with `prange` loops shared among threads. Call it inside `threads.team`."""
+    """As `compiled`, with `prange` loops shared among threads. Call it by `run_on_threads`."""
     return _cached(function, parallel=True)
 
 

@@ -2,8 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 
 import numba
 
@@ -14,13 +13,13 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _pool.acquire(blocking=False))
 
 
-@contextmanager
-def team(at_most: int) -> Iterator[int]:
-    """Reserve up to `at_most` threads. Gives 1 if the pool is taken: run the serial kernel."""
-    if not _pool.acquire(blocking=False):
-        yield 1
-        return
+def run_on_threads(at_most: int, threaded: Callable[[int], object]) -> bool:
+    """Call `threaded(count)` with up to that many threads. False if only one is to be had."""
+    count = 1 if numba.config.NUMBA_NUM_THREADS == 1 else min(at_most, numba.get_num_threads())
+    if count < 2 or not _pool.acquire(blocking=False):
+        return False
     try:
-        yield min(at_most, numba.get_num_threads())
+        threaded(count)
     finally:
         _pool.release()
+    return True

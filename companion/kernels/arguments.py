@@ -78,10 +78,10 @@ def as_output(value: Any) -> Array:
 
 
 def _may_repeat_an_address(array: Array) -> bool:
-    if isinstance(array, np.ndarray) and array.flags.forc:
-        return False
-    span = array.itemsize
-    for stride, length in sorted(zip(map(abs, array.strides), array.shape, strict=True)):
+    span, shape, strides = array.itemsize, array.shape, array.strides
+    if len(shape) == 2 and strides[1] == span and strides[0] >= span * shape[1]:
+        return False  # the usual case, answered in a fifth of the time
+    for stride, length in sorted(zip(map(abs, strides), shape, strict=True)):
         if length > 1 and stride < span:
             return array.size > 0
         span += (length - 1) * stride

@@ -1,14 +1,15 @@
 """Choosing a CPU kernel for a product, and how many threads run it."""
 
 from functools import cache
+from types import ModuleType
 from typing import Any
 
 import numba
 import numpy as np
 
 from companion.hardware.cpu import any_view, compiled
-from companion.hardware.floats import as_bits
-from companion.hardware.threads import team
+from companion.hardware.floats import arithmetic_type, as_bits
+from companion.hardware.threads import run_on_threads
 from companion.kernels.gemm import cpu_tiled, cpu_vector
 
 # Waking a thread takes microseconds, so each must be given about 20 µs of work.
@@ -16,11 +17,15 @@ MULTIPLIES_PER_THREAD = {cpu_tiled: 1_000_000, cpu_vector: 250_000}
 
 
 @cache
-def variant(kernel: Any, dtype: np.dtype, b_dtype: np.dtype, *extra_types: Any) -> Any:
-    """The machine code for these types. Calling it directly skips numba's search for a variant."""
-    scalar = numba.from_dtype(dtype)
-    arrays = any_view(dtype, 2), any_view(b_dtype, 2), any_view(dtype, 2, readonly=False)
-    return kernel.compile((*arrays, scalar, scalar, *extra_types))
+def _variant(kernels: ModuleType, b_dtype: np.dtype, threaded: bool) -> Any:
+    """The machine code for one type. Calling it directly skips numba's search for a variant."""
+    b = any_view(b_dtype, 2)
+    scalar = arithmetic_type(b.dtype)
+    a = b.copy(dtype=scalar)
+    arguments = a, b, a.copy(readonly=False), scalar, scalar
+    if threaded:
+        return kernels.multiply_threaded.compile((*arguments, numba.intp))
+    return kernels.multiply.compile(arguments)
 
 
 @compiled
@@ -51,16 +56,14 @@ class Cpu:
     def multiply(
         self, a: np.ndarray, b: np.ndarray, c: np.ndarray, alpha: float, beta: float
     ) -> None:
-        (m, depth), n = a.shape, b.shape[1]
-        # Vectors run along the rows of C. If its columns suit them better, compute Cᵀ = Bᵀ·Aᵀ.
-        if m > 1 and (n == 1 or abs(c.strides[0]) < abs(c.strides[1])) and a.dtype == b.dtype:
-            a, b, c = b.T, a.T, c.T
-        b = as_bits(b)
-        kernels = cpu_vector if len(c) == 1 else cpu_tiled
-        shares = m * n * depth // MULTIPLIES_PER_THREAD[kernels]
-        if shares > 1:
-            with team(shares) as threads:
-                if threads > 1:
-                    run = variant(kernels.multiply_threaded, c.dtype, b.dtype, numba.intp)
-                    return run(a, b, c, alpha, beta, threads)
-        return variant(kernels.multiply, c.dtype, b.dtype)(a, b, c, alpha, beta)
+        (m, n), (row_stride, column_stride) = c.shape, c.strides
+        if b.itemsize != c.itemsize:
+            b = as_bits(b)
+        elif m > 1 and (n == 1 or abs(row_stride) < abs(column_stride)):
+            a, b, c, m = b.T, a.T, c.T, n  # vectors run along rows, so compute Cᵀ = Bᵀ·Aᵀ
+        kernels = cpu_vector if m == 1 else cpu_tiled
+        shares = m * b.size // MULTIPLIES_PER_THREAD[kernels]
+        if shares < 2 or not run_on_threads(
+            shares, lambda count: _variant(kernels, b.dtype, True)(a, b, c, alpha, beta, count)
+        ):
+            _variant(kernels, b.dtype, False)(a, b, c, alpha, beta)

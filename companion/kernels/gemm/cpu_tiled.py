@@ -12,6 +12,7 @@ from numba import prange
 from companion.hardware.cpu import compiled, inlined, threaded
 from companion.hardware.floats import widen
 from companion.hardware.vector import (
+    Vector,
     aligned_empty,
     fma,
     gather,
@@ -29,7 +30,7 @@ TILE_ROWS = 6
 BLOCK_DEPTH = 512  # a strip of A, TILE_ROWS × BLOCK_DEPTH, stays in the L1 cache
 BLOCK_COLUMNS = 128  # a block of B, BLOCK_DEPTH × BLOCK_COLUMNS, stays in L2
 BLOCK_ROWS = 1026  # a block of A, BLOCK_ROWS × BLOCK_DEPTH, stays in L3
-ROWS_AHEAD = 8  # how far packing looks ahead; the processor cannot foresee the jump to a new row
+ROWS_AHEAD = 2  # how far packing looks ahead; the processor cannot foresee the jump to a new row
 
 
 @inlined
@@ -70,17 +71,24 @@ def pack_b(b: Array, panels: Array) -> None:
 
 
 @inlined
+def a_value(strip: Array, row: int, k: int) -> Vector:
+    return splat(strip[np.uintp(row * BLOCK_DEPTH + k)])  # unsigned: numba then tests for no sign
+
+
+@inlined
 def multiply_tile(strip: Array, panel: Array, depth: int) -> tuple:
     """The inner loop. Each vector of B is loaded once and used six times."""
-    c0 = c1 = c2 = c3 = c4 = c5 = zeros(panel)
-    for k in range(depth):
-        b_row = load(panel, (k * lanes(panel),))
-        c0 = fma(splat(strip[k]), b_row, c0)
-        c1 = fma(splat(strip[k + BLOCK_DEPTH]), b_row, c1)
-        c2 = fma(splat(strip[k + BLOCK_DEPTH * 2]), b_row, c2)
-        c3 = fma(splat(strip[k + BLOCK_DEPTH * 3]), b_row, c3)
-        c4 = fma(splat(strip[k + BLOCK_DEPTH * 4]), b_row, c4)
-        c5 = fma(splat(strip[k + BLOCK_DEPTH * 5]), b_row, c5)
+    b = load(panel, (0,))
+    c0, c1, c2 = a_value(strip, 0, 0) * b, a_value(strip, 1, 0) * b, a_value(strip, 2, 0) * b
+    c3, c4, c5 = a_value(strip, 3, 0) * b, a_value(strip, 4, 0) * b, a_value(strip, 5, 0) * b
+    for k in range(1, depth):
+        b = load(panel, (k * lanes(panel),))
+        c0 = fma(a_value(strip, 0, k), b, c0)
+        c1 = fma(a_value(strip, 1, k), b, c1)
+        c2 = fma(a_value(strip, 2, k), b, c2)
+        c3 = fma(a_value(strip, 3, k), b, c3)
+        c4 = fma(a_value(strip, 4, k), b, c4)
+        c5 = fma(a_value(strip, 5, k), b, c5)
     return c0, c1, c2, c3, c4, c5
 
 
@@ -140,9 +148,14 @@ def multiply_strip(
 def multiply(a: Array, b: Array, c: Array, alpha: float, beta: float) -> None:
     """Any views that do not overlap C. Extra memory is one block of A and one of B."""
     (m, full_depth), n = a.shape, b.shape[1]
-    width, block_depth = lanes(c), min(max(full_depth, 1), BLOCK_DEPTH)
+    if full_depth == 0:  # an empty sum is zero, and beta still scales C
+        for i in range(m):
+            for j in range(n):
+                c[i, j] = beta * c[i, j] if beta != 0 else 0
+        return
+    width, block_depth = lanes(c), min(full_depth, BLOCK_DEPTH)
     # A shallow block of B may be wider, which writes C in longer runs.
-    block_columns = BLOCK_COLUMNS * min(BLOCK_DEPTH // block_depth, 8)
+    block_columns = BLOCK_COLUMNS * min(BLOCK_DEPTH // block_depth, 4)
     strips = aligned_empty((min(m, BLOCK_ROWS) + TILE_ROWS) * BLOCK_DEPTH, c)
     panel_count = -(-min(n, block_columns) // width)
     panel_size = (block_depth + 1) * width  # a spare vector spreads panels over the cache's sets
@@ -150,7 +163,7 @@ def multiply(a: Array, b: Array, c: Array, alpha: float, beta: float) -> None:
     spill = aligned_empty(width, c)
 
     for i in range(0, m, BLOCK_ROWS):
-        for k in range(0, max(full_depth, 1), BLOCK_DEPTH):  # with K = 0, beta still scales C
+        for k in range(0, full_depth, BLOCK_DEPTH):
             depth = min(BLOCK_DEPTH, full_depth - k)
             keep = beta if k == 0 else c.dtype.type(1)  # later blocks of K add to the first
             pack_a(a[i : i + BLOCK_ROWS, k : k + depth], strips)

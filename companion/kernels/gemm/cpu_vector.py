@@ -10,7 +10,7 @@ from numba import prange
 from companion.hardware.cpu import compiled, inlined, threaded
 from companion.hardware.floats import widen
 from companion.hardware.vector import aligned_empty, fma, lanes, load, splat, store, sum_lanes, zeros
-from companion.kernels.gemm.cpu_tiled import store_values
+from companion.kernels.gemm.cpu_tiled import store_tile, store_values
 
 Array = np.ndarray
 
@@ -27,11 +27,12 @@ def add_scaled_rows(x: Array, b: Array, totals: Array) -> None:
     in_groups = depth - depth % ROWS_AT_ONCE
     apart = depth // ROWS_AT_ONCE  # far-apart rows make long streams for the prefetcher
     for k in range(apart):
+        rows = k, k + apart, k + 2 * apart, k + 3 * apart, k + 4 * apart, k + 5 * apart
+        scales = x[rows[0]], x[rows[1]], x[rows[2]], x[rows[3]], x[rows[4]], x[rows[5]]
         for j in range(0, in_vectors, width):
             total = load(totals, (j,))
             for r in range(ROWS_AT_ONCE):
-                row = k + r * apart
-                total = fma(splat(x[np.uintp(row)]), load(b, (row, j)), total)
+                total = fma(splat(scales[r]), load(b, (rows[r], j)), total)
             store(totals, (j,), total)
     for k in range(0 if in_vectors < columns else in_groups, depth):  # what the vectors left
         for j in range(in_vectors if k < in_groups else 0, columns):
@@ -81,7 +82,11 @@ def multiply(a: Array, b: Array, c: Array, alpha: float, beta: float) -> None:
                 add_dot_products(x, block.T, totals)
             else:
                 add_scaled_rows(x, block, totals)
-        store_values(totals, c[0, j : j + CHUNK], alpha, beta)
+        band, width = c[:, j : j + CHUNK], lanes(c)
+        in_vectors = band.size - band.size % width if c.strides[1] == c.itemsize else 0
+        for at in range(0, in_vectors, width):
+            store_tile((load(totals, (at,)),), 1, band, at, alpha, beta)
+        store_values(totals[in_vectors:], band[0, in_vectors:], alpha, beta)
 
 
 @threaded
