@@ -56,10 +56,10 @@ class CpuRig:
 
     device = "cpu"
 
-    def __init__(self, threads: int) -> None:
+    def __init__(self, threads: int, *, with_pytorch: bool = True) -> None:
         self.threads: int | None = threads
         self._threads = threads
-        self.peers = importable(NumPy="numpy", PyTorch="torch")
+        self.peers = {"NumPy": np} | (importable(PyTorch="torch") if with_pytorch else {})
 
     def name(self) -> str:
         details = Path("/proc/cpuinfo")

@@ -70,7 +70,7 @@ class Bands:
         """Compare C·x with A·(B·x) in float64: every value counts, at a cost of only M·N."""
         self.rig.overwrite(self.buffer, self.old)
         call()
-        x = np.random.default_rng(1).standard_normal(self.old.shape[1])
+        x: Any = np.random.default_rng(1).standard_normal(self.old.shape[1])
         want = np.einsum("ij,j->i", self.old, x)
         for (a, b), columns in zip(self.operands, self.columns, strict=True):
             want += np.einsum("ik,k->i", a, np.einsum("kj,j->k", b, x[columns]))
@@ -89,7 +89,8 @@ def _case(
         is_right=lambda name: entries[name][0].is_right(entries[name][1]),
         flops=sum(2 * a.size * b.shape[1] for a, b in main.operands),
         bytes_moved=sum(
-            a.nbytes + b.nbytes + (1 + main.beta) * 4 * len(a) * b.shape[1] for a, b in main.operands
+            a.nbytes + b.nbytes + (1 + main.beta) * 4 * len(a) * b.shape[1]
+            for a, b in main.operands
         ),
         target=target,
     )
@@ -107,7 +108,9 @@ def strided_square(side: int, target: float, rig: Rig) -> Case:
     layouts = {"tuned, dense": 0, "tuned, ldc = N + 1": 1}
     others = {name: _bands(rig, side, side, side, gap) for name, gap in layouts.items()}
     main = _bands(rig, side, side, side, GAP)
-    return _case(main, {name: (bands, bands.ours("tuned")) for name, bands in others.items()}, target)
+    return _case(
+        main, {name: (bands, bands.ours("tuned")) for name, bands in others.items()}, target
+    )
 
 
 def gru_step(target: float | None, rig: Rig) -> Case:

@@ -28,7 +28,9 @@ BURST_US, MOST_CALLS = 2_000, 10
 def read_memory(values: Any) -> None:
     total = float32(0)
     for load in range(LOADS):
-        w, x, y, z = load4(values, 4 * ((cuda.blockIdx.x * LOADS + load) * THREADS + cuda.threadIdx.x))
+        w, x, y, z = load4(
+            values, 4 * ((cuda.blockIdx.x * LOADS + load) * THREADS + cuda.threadIdx.x)
+        )
         total += w + x + y + z
     if total < 0:  # never, but the compiler cannot know, so it keeps the loads
         values[0] = total
@@ -96,7 +98,9 @@ class GpuRig:
 
     def share(self, peer: str, array: Any) -> Any:
         library = self.peers[peer]
-        return library.as_tensor(array, device="cuda") if peer == "PyTorch" else library.asarray(array)
+        return (
+            library.as_tensor(array, device="cuda") if peer == "PyTorch" else library.asarray(array)
+        )
 
     def race(self, calls: Mapping[str, Call], rounds: int) -> Times:
         return alternate({name: self._timer(name, call) for name, call in calls.items()}, rounds)

@@ -25,7 +25,9 @@ def _summary(measurement: Measurement, ceilings: Ceilings) -> list[str]:
     ratio = measurement.ratio(peer) if peer else None
     target = ""
     if measurement.target and ratio:
-        target = f"{measurement.target:g} {'met' if ratio.value >= measurement.target else 'MISSED'}"
+        target = (
+            f"{measurement.target:g} {'met' if ratio.value >= measurement.target else 'MISSED'}"
+        )
     return [
         measurement.case,
         format_time(ours_us),

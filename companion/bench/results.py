@@ -63,7 +63,9 @@ class Run:
         return next(ceilings for ceilings in self.ceilings if ceilings.threads == threads)
 
     def to_json(self) -> str:
-        return json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}) + "\n"
+        return (
+            json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}) + "\n"
+        )
 
     @classmethod
     def from_json(cls, text: str | bytes) -> "Run":

@@ -77,4 +77,6 @@ def _burst_us(call: Call, threads: int) -> float:
 
 
 def race_on_cpu(calls: Mapping[str, Call], rounds: int, threads: int = 1) -> Times:
-    return alternate({name: partial(_burst_us, call, threads) for name, call in calls.items()}, rounds)
+    return alternate(
+        {name: partial(_burst_us, call, threads) for name, call in calls.items()}, rounds
+    )

@@ -1,1 +1,134 @@
-def doctor(): ...
+"""`kernel-review doctor`: try everything that the lessons need, and name the fix for what fails."""
+
+import importlib
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+from typing import Any
+
+import numpy as np
+
+from companion import gemm
+from companion.bench import gemm as gemm_cases
+from companion.bench import results
+from companion.bench.cpu import CpuRig
+from companion.bench.rig import Rig
+from companion.hardware import cache
+from companion.hardware.floats import BFLOAT16
+from companion.progress import with_progress
+from companion.resources import NOTEBOOKS
+
+PACKAGES = (
+    "numpy", "numba", "ml_dtypes", "jupyterlab", "ipywidgets", "matplotlib",
+    "cloudpickle", "psutil", "threadpoolctl",
+)  # fmt: skip
+REINSTALL = "In the checkout, run `uv sync --reinstall` or `pip install --force-reinstall .`"
+CLEAR_CACHE = f"Delete {cache.FOLDER} and try again. If it still fails, please report it."
+
+Step = tuple[Callable[[], str], str]  # gives a remark or raises; and the fix if it raises
+
+
+def _packages() -> str:
+    for name in PACKAGES:
+        importlib.import_module(name)
+    return ", ".join(f"{name} {version(name)}" for name in PACKAGES[:4])
+
+
+def _course_files() -> str:
+    lessons = list(NOTEBOOKS.glob("*.ipynb"))
+    if not lessons:
+        raise FileNotFoundError(f"there are no lessons in {NOTEBOOKS}")
+    return f"{len(lessons)} lessons, GPU timings from {results.recorded('gemm').device_name}"
+
+
+def _compile_cache() -> str:
+    cache.FOLDER.mkdir(parents=True, exist_ok=True)
+    tempfile.TemporaryFile(dir=cache.FOLDER).close()
+    return str(cache.FOLDER)
+
+
+def _exercises() -> str:
+    from companion.course import cuda, simulate
+
+    def number_threads(out: Any) -> None:
+        out[cuda.grid(1)] = cuda.grid(1)
+
+    out = np.zeros(6)
+    simulate(number_threads, 2, 3, out)
+    if out.tolist() != [0, 1, 2, 3, 4, 5]:
+        raise RuntimeError("a kernel did not run in the CUDA simulator")
+    return "the checker's child process and the CUDA simulator work"
+
+
+def _verify_gemm(rig: Rig, dtype: Any, b_dtype: Any) -> str:
+    """Shapes that reach the tiled and the one-row kernels, serial and threaded."""
+    rng = np.random.default_rng(0)
+    for m, n, k in (7, 19, 5), (1, 19, 5), (131, 150, 300), (1, 1100, 700):
+        a, b = (
+            rng.standard_normal((m, k)).astype(dtype),
+            rng.standard_normal((k, n)).astype(b_dtype),
+        )
+        old = rng.standard_normal((m, n + 3)).astype(dtype)
+        want = old.astype(np.float64)
+        want[:, :n] += a.astype(np.float64) @ b.astype(np.float64)
+        for strategy in "tuned", "scratch_copy":
+            buffer = rig.put(old)
+            gemm(rig.put(a), rig.put(b), buffer[:, :n], beta=1, strategy=strategy)
+            if not np.allclose(rig.get(buffer), want, rtol=0, atol=1e-3):
+                raise RuntimeError(f"{strategy} gives a wrong result for {m}×{n}×{k}")
+    return "compiled, and right"
+
+
+def _verify_lesson_kernels(rig: Rig) -> str:
+    case = gemm_cases.every_step(128, rig)
+    if wrong := [name for name in case.contenders if not case.is_right(name)]:
+        raise RuntimeError(f"wrong results from {', '.join(wrong)}")
+    found = rig.ceilings()
+    return f"{found.bytes_per_s / 1e9:,.0f} GB/s, {found.flops_per_s / 1e9:,.0f} GFLOP/s"
+
+
+def _kernel_steps(rig: Rig) -> dict[str, Step]:
+    where = rig.device.upper()
+    types = [(np.float32, np.float32), (np.float64, np.float64), (np.float32, BFLOAT16)]
+    checks = {f"gemm, {where}, {np.dtype(b)}": partial(_verify_gemm, rig, a, b) for a, b in types}
+    checks[f"lesson kernels, {where}"] = partial(_verify_lesson_kernels, rig)
+    return {name: (check, CLEAR_CACHE) for name, check in checks.items()}
+
+
+def _run(steps: dict[str, Step]) -> int:
+    """Report on each step, and count those that fail."""
+    lines, failures = [], 0
+    for name, (check, fix) in with_progress(steps):
+        try:
+            lines.append(f"ok      {name}: {check()}")
+        except Exception as error:
+            lines.append(f"FAILED  {name}: {error}\n        Fix: {fix}")
+            failures += 1
+    print(*lines, sep="\n", flush=True)
+    return failures
+
+
+def doctor() -> int:
+    from companion.hardware.cuda import why_no_gpu
+
+    start = time.perf_counter()
+    set_up = {
+        "packages": (_packages, REINSTALL),
+        "course files": (_course_files, REINSTALL),
+        "compile cache": (_compile_cache, "Set NUMBA_CACHE_DIR to a folder that you can write."),
+        "exercises": (_exercises, REINSTALL),
+    }
+    failures = _run(set_up | _kernel_steps(CpuRig(threads=1, with_pytorch=False)))
+    if reason := why_no_gpu():
+        print(f"no GPU  {reason}\n        No lesson needs one: they show recorded timings instead.")
+    else:
+        from companion.bench.gpu import GpuRig
+
+        with GpuRig() as rig:
+            print(f"ok      GPU: {rig.name()} is usable")
+            failures += _run(_kernel_steps(rig))
+    verdict = f"{failures} check(s) failed" if failures else "Ready"
+    print(f"{verdict} ({time.perf_counter() - start:.0f} s).")
+    return int(failures > 0)

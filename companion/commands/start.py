@@ -2,7 +2,6 @@
 
 import hashlib
 import importlib.util
-import os
 import secrets
 from pathlib import Path
 
@@ -33,7 +32,7 @@ def _holds(path: Path, content: bytes) -> bool:
 
 
 def copy_lessons(folder: Path, source: Path = NOTEBOOKS) -> list[str]:
-    """Add what is missing, put a changed lesson beside the learner's copy, and say what was done."""
+    """Add missing lessons, put a changed one beside the learner's copy, and list what is new."""
     folder.mkdir(parents=True, exist_ok=True)
     ledger = folder / LEDGER
     delivered = ledger.read_bytes() if ledger.exists() else b""
@@ -55,16 +54,22 @@ def copy_lessons(folder: Path, source: Path = NOTEBOOKS) -> list[str]:
     return news
 
 
-def lab_arguments(folder: Path) -> list[str]:
-    """The command line outranks any Jupyter configuration that would open the server up."""
-    return [
-        f"--ServerApp.root_dir={folder}",
-        f"--LabApp.default_url=/lab/tree/{FIRST_LESSON}",
-        "--ServerApp.ip=127.0.0.1",
-        "--ServerApp.allow_root=True",
-        # Jupyter hides a token that it is given, so it must make its own to print a usable link.
-        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-    ]
+def _open_lab(folder: Path) -> None:
+    from jupyterlab.labapp import LabApp
+
+    # Arguments outrank any Jupyter configuration of the user's that would open the server up.
+    server = LabApp.initialize_server(
+        [
+            f"--ServerApp.root_dir={folder}",
+            f"--LabApp.default_url=/lab/tree/{FIRST_LESSON}",
+            "--ServerApp.ip=127.0.0.1",
+            f"--IdentityProvider.token={secrets.token_hex(24)}",
+            "--ServerApp.allow_root=True",
+            "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+        ]
+    )
+    server.identity_provider.token_generated = True  # or Jupyter hides it in the link it prints
+    server.start()
 
 
 def start(folder: Path, copy_only: bool) -> int:
@@ -78,7 +83,5 @@ def start(folder: Path, copy_only: bool) -> int:
         return 0
     if not importlib.util.find_spec("jupyterlab"):
         raise RuntimeError("JupyterLab is not installed; `kernel-review doctor` names the fix")
-    from jupyterlab.labapp import LabApp
-
-    LabApp.launch_instance(lab_arguments(folder))
+    _open_lab(folder)
     return 0

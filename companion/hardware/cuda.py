@@ -93,7 +93,9 @@ def why_no_gpu() -> str | None:
             "`--extra gpu` after `uv run`, or run `pip install '.[gpu]'` in the checkout."
         )
     if not cuda.is_available() or not len(cuda.gpus):
-        return "no NVIDIA driver or GPU was found. `nvidia-smi` must list one, with CUDA 13 or later."
+        return (
+            "no NVIDIA driver or GPU was found. `nvidia-smi` must list one, with CUDA 13 or later."
+        )
     if compute_capability() < OLDEST_GPU:
         return f"{gpu_name()} is older than CUDA 13 supports (compute capability 7.5)."
     return None

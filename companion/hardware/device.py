@@ -74,7 +74,7 @@ class DeviceView:
         start, dtype = self.address - origin * self.itemsize, as_bits(np.empty(0, self.dtype)).dtype
         if SIMULATED:
             memory = (ctypes.c_byte * (length * self.itemsize)).from_address(start)
-            return cuda.devicearray.FakeCUDAArray(np.frombuffer(memory, dtype)), origin
+            return cuda.devicearray.FakeCUDAArray(np.frombuffer(memoryview(memory), dtype)), origin
         interface = {"shape": (length,), "typestr": dtype.str, "data": (start, False), "version": 3}
         return cuda.from_cuda_array_interface(interface, owner=self.owner), origin
 

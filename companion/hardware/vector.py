@@ -140,7 +140,9 @@ def prefetch(_: Any, array: Any, position: Any) -> Any:
         size = Vector(array.dtype).lanes * array.dtype.bitwidth // 8
         for offset in range(0, size, CACHE_LINE_BYTES):
             line = builder.gep(start, [_INT32(offset)])
-            _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, for_reading, keep_close, is_data)
+            _call(
+                builder, "llvm.prefetch.p0", ir.VoidType(), line, for_reading, keep_close, is_data
+            )
 
     return types.void(array, position), emit
 

@@ -12,7 +12,7 @@ from companion.hardware.floats import BFLOAT16
 Array = Any
 
 _DLPACK_CUDA_DEVICES = (2, 13)  # device memory, managed memory
-_OVERLAP_SEARCH_LIMIT = 10_000  # steps; views made by slicing need a handful
+_OVERLAP_SEARCH_LIMIT: Any = 10_000  # steps; views made by slicing need a handful
 
 
 def _on_gpu(value: Any) -> bool:
@@ -44,7 +44,9 @@ def as_input(name: str, value: Any) -> Array:
     if type(value) is np.ndarray:
         return value
     if isinstance(value, np.ma.MaskedArray):
-        raise TypeError(f"{name} is a masked array; it must be a plain one, such as {name}.filled()")
+        raise TypeError(
+            f"{name} is a masked array; it must be a plain one, such as {name}.filled()"
+        )
     if getattr(value, "requires_grad", False):
         value = value.detach()
     try:

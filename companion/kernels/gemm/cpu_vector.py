@@ -9,7 +9,16 @@ from numba import prange
 
 from companion.hardware.cpu import compiled, inlined, threaded
 from companion.hardware.floats import widen
-from companion.hardware.vector import aligned_empty, fma, lanes, load, splat, store, sum_lanes, zeros
+from companion.hardware.vector import (
+    aligned_empty,
+    fma,
+    lanes,
+    load,
+    splat,
+    store,
+    sum_lanes,
+    zeros,
+)
 from companion.kernels.gemm.cpu_tiled import store_tile, store_values
 
 Array = np.ndarray

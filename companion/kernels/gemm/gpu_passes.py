@@ -53,7 +53,10 @@ def place_in_row(columns: int) -> tuple:
     """This thread's row and first column, when a block takes a run of one row."""
     run = THREADS * PER_THREAD
     blocks_across = (columns + run - 1) // run
-    return cuda.blockIdx.x // blocks_across, cuda.blockIdx.x % blocks_across * run + cuda.threadIdx.x
+    return (
+        cuda.blockIdx.x // blocks_across,
+        cuda.blockIdx.x % blocks_across * run + cuda.threadIdx.x,
+    )
 
 
 @kernel(THREADS)

@@ -62,7 +62,9 @@ def test_any_shape_and_view(run, types, m, n, k, a_view, b_view, c_view, alpha, 
     check(run, a, b, *matrix(rng, (m, n), types[0], *c_view), alpha, beta)
 
 
-@given(st.sampled_from(HISTORICAL[1:]), st.sampled_from(TYPES), sides, sides, outputs, scales, scales)
+@given(
+    st.sampled_from(HISTORICAL[1:]), st.sampled_from(TYPES), sides, sides, outputs, scales, scales
+)
 def test_historical_strategies_agree(run, strategy, types, m, n, c_view, alpha, beta):
     rng = np.random.default_rng([m, n])
     a, b = matrix(rng, (m, 9), types[0], "band")[0], matrix(rng, (9, n), types[1], "band", "F")[0]
@@ -80,12 +82,22 @@ def test_a_whole_gpu_tile_beside_a_partial_one(run, rng, layout, beta):
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize(
     "shape",
-    [(1031, 259, 515), (64, 3136, 27), (256, 384, 128), (1, 4200, 301), (1, 67, 9001), (900, 1, 777)],
+    [
+        (1031, 259, 515),
+        (64, 3136, 27),
+        (256, 384, 128),
+        (1, 4200, 301),
+        (1, 67, 9001),
+        (900, 1, 777),
+    ],
     ids=str,
 )
 def test_several_blocks_and_threads(run, rng, shape, order, types):
     m, n, k = shape
-    a, b = matrix(rng, (m, k), types[0], "band", order), matrix(rng, (k, n), types[1], "band", order)
+    a, b = (
+        matrix(rng, (m, k), types[0], "band", order),
+        matrix(rng, (k, n), types[1], "band", order),
+    )
     check(run, a[0], b[0], *matrix(rng, (m, n), types[0], "band"), 1.5, -1)
     check(run, a[0], b[0], *matrix(rng, (m, n), types[0], "band"))
 

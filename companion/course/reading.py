@@ -1,0 +1,77 @@
+"""Showing code and reviews. Code is read from what really runs, so it cannot drift."""
+
+import difflib
+import html
+import inspect
+import textwrap
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from companion.resources import DATA
+
+
+@dataclass(frozen=True, repr=False)
+class Markdown:
+    text: str
+
+    def __repr__(self) -> str:
+        return self.text
+
+    def _repr_markdown_(self) -> str:
+        return self.text
+
+
+def _source(function: Any) -> str:
+    return textwrap.dedent(inspect.getsource(getattr(function, "py_func", function)))
+
+
+def source(*functions: Any) -> Markdown:
+    return Markdown("```python\n" + "\n\n".join(map(_source, functions)) + "```")
+
+
+def review(name: str) -> Markdown:
+    """A review in our words, folded so that Run All does not give it away."""
+    text = (DATA / "reviews" / f"{name}.md").read_text(encoding="utf-8")
+    return Markdown(f"<details><summary><b>Open the review</b></summary>\n\n{text}\n</details>")
+
+
+class Line(NamedTuple):
+    sign: str  # "+", "-" or " "
+    number: int | None  # in the new version
+    text: str
+
+
+class Diff:
+    """Two function bodies compared, ignoring indentation as `git diff -w` does."""
+
+    def __init__(self, old: Any, new: Any) -> None:
+        self.title = f"{old.__name__} → {new.__name__}"
+        before, after = (_source(function).splitlines()[1:] for function in (old, new))
+        matcher = difflib.SequenceMatcher(a=[*map(str.strip, before)], b=[*map(str.strip, after)])
+        self.lines: list[Line] = []
+        for change, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+            if change != "equal":
+                self.lines += [Line("-", None, text) for text in before[old_start:old_end]]
+            sign = " " if change == "equal" else "+"
+            self.lines += [Line(sign, i + 1, after[i]) for i in range(new_start, new_end)]
+
+    def numbers_of(self, fragment: str) -> set[int]:
+        return {line.number for line in self.lines if line.number and fragment in line.text}
+
+    def _rows(self) -> list[str]:
+        return [f"{line.number or '':>3} {line.sign}{line.text[3:]}" for line in self.lines]
+
+    def __repr__(self) -> str:
+        return "\n".join([self.title, *self._rows()])
+
+    def _repr_html_(self) -> str:
+        tints = {"+": "#009E7330", "-": "#D55E0030", " ": "transparent"}
+        rows = "".join(
+            f'<span style="display:block;background:{tints[line.sign]}">{html.escape(row)}</span>'
+            for line, row in zip(self.lines, self._rows(), strict=True)
+        )
+        return (
+            f"<b>{self.title}</b> (changes of indentation are not marked)"
+            '<pre style="margin:.4em 0;line-height:1.45;max-width:62em;border:1px solid #8886">'
+            f"{rows}</pre>"
+        )

@@ -1,0 +1,74 @@
+"""The kinds of exercise. A task is any function from the learner's answers to `Feedback`."""
+
+import inspect
+import math
+import re
+import reprlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+from companion.course.feedback import Feedback, Status, not_attempted, not_yet, passed
+from companion.course.guard import guarded
+
+Task = Callable[..., Feedback]
+
+
+@dataclass(frozen=True)
+class Number:
+    right: float
+    working: str  # the arithmetic, shown once the learner has it
+    slips: Mapping[float, str]  # each likely wrong answer, and the thought behind it
+    nudge: str  # for any other
+
+    def __call__(self, answer: Any) -> Feedback:
+        if isinstance(answer, tuple) or (isinstance(answer, str) and "," in answer):
+            return not_yet("Give one number, without commas. Python allows `1_000` for a thousand.")
+        try:
+            value = float(answer)
+        except (TypeError, ValueError, OverflowError):
+            return not_yet(f"`{reprlib.repr(answer)}` is not a number. Give one, with no unit.")
+        if math.isclose(value, self.right):
+            return passed(self.working)
+        causes = (cause for slip, cause in self.slips.items() if math.isclose(value, slip))
+        return not_yet(next(causes, self.nudge))
+
+
+def _words(text: Any) -> list[str]:
+    return re.findall(r"[^\W_]+", text.casefold()) if isinstance(text, str) else []
+
+
+@dataclass(frozen=True)
+class Choice:
+    replies: Mapping[str, str]  # each option, and what to say about it
+    right: str | None = None  # None for an opinion
+
+    def __call__(self, answer: Any) -> Feedback:
+        for option, reply in self.replies.items():
+            if _words(option) == _words(answer):
+                if self.right is None:
+                    return Feedback(Status.NOTED, reply)
+                return passed(reply) if option == self.right else not_yet(reply)
+        options = ", ".join(f'`"{option}"`' for option in self.replies)
+        return not_yet(f"`{reprlib.repr(answer)}` is not one of the options: {options}.")
+
+
+@dataclass(frozen=True)
+class Code:
+    """A function of the learner's, which `grade` tries out in a child process."""
+
+    parameters: str  # as in the stub
+    grade: Task
+
+    def __call__(self, function: Any) -> Feedback:
+        if not callable(function):
+            return not_yet("Give `check` the function itself: its name, with no brackets after it.")
+        try:
+            inspect.signature(getattr(function, "py_func", function)).bind(*self.parameters.split())
+        except (TypeError, ValueError):
+            return not_yet(f"The function must take `({self.parameters})`, in that order.")
+        outcome = guarded(self.grade, function)
+        if not outcome.attempted:
+            return not_attempted("Replace the `raise` line with your code, and run the cell again.")
+        feedback = not_yet(outcome.problem) if outcome.problem else outcome.value
+        return replace(feedback, printed=outcome.printed)
