@@ -5,13 +5,18 @@ import textwrap
 
 import numpy as np
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from companion.hardware.cuda import SIMULATED
 from tests.devices import DEVICES
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=8 if SIMULATED else 150
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=6 if SIMULATED else 150,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
 

@@ -24,6 +24,8 @@ _THREAD_LIMITS = "OMP", "OPENBLAS", "MKL", "NUMBA"
 
 
 def _commit() -> str | None:
+    if given := os.environ.get("KERNEL_REVIEW_COMMIT"):  # for a copy of the tree with no history
+        return given
     if not (PACKAGE.parent / ".git").exists():
         return None
     describe = ["git", "-C", str(PACKAGE), "describe", "--always", "--dirty", "--abbrev=12"]

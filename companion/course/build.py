@@ -49,8 +49,10 @@ def generate(source: Path, *, solved: bool) -> Any:
             cell.source = _code(cell.source, solved=solved)
             if solved and re.search(r"^check\(", cell.source, re.MULTILINE):
                 tags.append("nbval-check-output")  # feedback is the same on every machine
-        elif solved:  # links between lessons stay in their folder
-            cell.source = cell.source.replace("](solutions/", "](")
+        else:
+            cell.source = cell.source.replace("<details>", '<details style="margin-bottom:.6em">')
+            if solved:  # links between lessons stay in their folder
+                cell.source = cell.source.replace("](solutions/", "](")
         cell.metadata = {"tags": tags} if tags else {}
         cell.id = hashlib.sha256(f"{source.stem} {place}".encode()).hexdigest()[:8]
         cells.append(cell)

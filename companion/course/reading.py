@@ -3,6 +3,7 @@
 import difflib
 import html
 import inspect
+import re
 import textwrap
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -22,7 +23,11 @@ class Markdown:
 
 
 def _source(function: Any) -> str:
-    return textwrap.dedent(inspect.getsource(getattr(function, "py_func", function)))
+    """Its text, under a one-line header with no decorator and no type annotations."""
+    function = getattr(function, "py_func", function)
+    text = textwrap.dedent(inspect.getsource(function))
+    body = re.split(r"\) -> .*\n", text, maxsplit=1)[1]
+    return f"def {function.__name__}({', '.join(inspect.signature(function).parameters)}):\n{body}"
 
 
 def source(*functions: Any) -> Markdown:

@@ -1,6 +1,5 @@
 """Arrays in GPU memory, whichever library made them."""
 
-import ctypes
 import math
 import sys
 from dataclasses import dataclass, field, replace
@@ -10,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from companion.hardware.cuda import SIMULATED, cuda
-from companion.hardware.floats import BFLOAT16, as_bits
+from companion.hardware.floats import BFLOAT16, bits_type
+from companion.hardware.launch import Span
 
 DEFAULT_STREAM = 1  # the driver's handle for the legacy default stream
 
@@ -63,20 +63,16 @@ class DeviceView:
             strides=tuple(pick.step * stride for pick, stride in axes),
         )
 
-    def flat(self) -> tuple[Any, int]:
+    def flat(self) -> tuple[Span, int]:
         """What a kernel takes: all the memory that the view spans, and its first value's index.
 
         Every layout arrives as one numba type, so a new layout costs no new compile.
         """
-        reaches = [(length - 1) * step for length, step in zip(self.shape, self.steps, strict=True)]
-        origin = -sum(reach for reach in reaches if reach < 0) if self.size else 0
-        length = 1 + sum(map(abs, reaches)) if self.size else 0
-        start, dtype = self.address - origin * self.itemsize, as_bits(np.empty(0, self.dtype)).dtype
-        if SIMULATED:
-            memory = (ctypes.c_byte * (length * self.itemsize)).from_address(start)
-            return cuda.devicearray.FakeCUDAArray(np.frombuffer(memoryview(memory), dtype)), origin
-        interface = {"shape": (length,), "typestr": dtype.str, "data": (start, False), "version": 3}
-        return cuda.from_cuda_array_interface(interface, owner=self.owner), origin
+        origin, length = 0, min(self.size, 1)
+        for side, step in zip(self.shape, self.steps, strict=True) if length else ():
+            origin -= (side - 1) * min(step, 0)
+            length += (side - 1) * abs(step)
+        return Span(self.address - origin * self.itemsize, length, bits_type(self.dtype)), origin
 
     def footprint(self) -> np.ndarray:
         """A NumPy array at the same addresses, to test for overlap. Reading it would crash."""

@@ -12,9 +12,13 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 BFLOAT16_BITS = np.dtype(np.uint16)
 
 
+def bits_type(dtype: np.dtype) -> np.dtype:
+    """The type as which a kernel sees values of `dtype`."""
+    return BFLOAT16_BITS if dtype == BFLOAT16 else dtype
+
+
 def as_bits(array: np.ndarray) -> np.ndarray:
-    """The view of `array` that a kernel takes."""
-    return array.view(BFLOAT16_BITS) if array.dtype == BFLOAT16 else array
+    return array.view(bits_type(array.dtype))
 
 
 def arithmetic_type(stored: Any) -> Any:

@@ -1,5 +1,6 @@
 """Launching kernels in order with the caller's own GPU work."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
@@ -9,6 +10,7 @@ import numpy as np
 
 from companion.hardware.cuda import CAN_COMPILE, SIMULATED, cuda, why_no_gpu
 from companion.hardware.device import DeviceView, dense_strides, view_of
+from companion.hardware.launch import launch
 
 if CAN_COMPILE:
     from cuda.bindings import driver
@@ -42,22 +44,21 @@ class Queue:
     """One call's launches and scratch memory. Nothing here waits, so a graph can capture it."""
 
     def __init__(self, device: int, stream: int, on_exit: ExitStack) -> None:
-        self._device, self._handle, self._on_exit = device, stream, on_exit
-        self._stream = 0 if SIMULATED else cuda.external_stream(stream)
+        self._device, self._stream, self._on_exit = device, stream, on_exit
 
     def launch(
         self, kernel: Any, blocks: Any, threads: Any, *args: Any, shared_bytes: int = 0
     ) -> None:
-        kernel[blocks, threads, self._stream, shared_bytes](*args)
+        launch(kernel, blocks, threads, args, shared_bytes, self._stream, self._device)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> DeviceView:
         """Dense scratch memory, which lasts until the call's last launch has finished."""
         if SIMULATED:
             return view_of(cuda.to_device(np.full(shape, np.nan).astype(dtype)))
-        size = max(1, int(np.prod(shape)) * dtype.itemsize)
+        size = max(1, math.prod(shape) * dtype.itemsize)
         pool = _scratch_pool(self._device)
-        address = call_driver("cuMemAllocFromPoolAsync", size, pool, self._handle)
-        self._on_exit.callback(call_driver, "cuMemFreeAsync", address, self._handle)
+        address = call_driver("cuMemAllocFromPoolAsync", size, pool, self._stream)
+        self._on_exit.callback(call_driver, "cuMemFreeAsync", address, self._stream)
         return DeviceView(int(address), shape, dense_strides(shape, dtype.itemsize), dtype)
 
 
@@ -85,7 +86,7 @@ def _device_of(views: dict[str, DeviceView]) -> int:
     if len(set(devices.values())) > 1:
         places = ", ".join(f"{name} is on GPU {device}" for name, device in devices.items())
         raise ValueError(f"{places}; all must be on one device")
-    return next(iter(devices.values()), cuda.get_current_device().id)
+    return next(iter(devices.values())) if devices else cuda.get_current_device().id
 
 
 @contextmanager

@@ -34,13 +34,22 @@ ROWS_AHEAD = 2  # how far packing looks ahead; the processor cannot foresee the 
 
 
 @inlined
+def strip_start(row: int, depth: int) -> int:
+    """Where a row of A is packed to. The rows of a strip are always BLOCK_DEPTH apart, so that the
+    inner loop's offsets are constants. Shallow strips lie side by side, and waste no memory."""
+    strip, side_by_side = row // TILE_ROWS, BLOCK_DEPTH // depth
+    line = strip // side_by_side * TILE_ROWS + row % TILE_ROWS
+    return line * BLOCK_DEPTH + strip % side_by_side * depth
+
+
+@inlined
 def pack_a(a: Array, strips: Array) -> None:
-    """Copy A into rows of BLOCK_DEPTH values. Its last row is repeated to fill a strip."""
+    """Copy A into strips of TILE_ROWS rows. Its last row is repeated to fill the last strip."""
     rows, depth = a.shape
     width = lanes(a)
     in_vectors = depth - depth % width if a.strides[1] == a.itemsize else 0
     for row in range(-(-rows // TILE_ROWS) * TILE_ROWS):
-        i, packed = min(row, rows - 1), strips[row * BLOCK_DEPTH :]
+        i, packed = min(row, rows - 1), strips[strip_start(row, depth) :]
         for k in range(0, in_vectors, width):
             prefetch(a, (i + ROWS_AHEAD, k))
             store(packed, (k,), load(a, (i, k)))
@@ -156,7 +165,8 @@ def multiply(a: Array, b: Array, c: Array, alpha: float, beta: float) -> None:
     width, block_depth = lanes(c), min(full_depth, BLOCK_DEPTH)
     # A shallow block of B may be wider, which writes C in longer runs.
     block_columns = BLOCK_COLUMNS * min(BLOCK_DEPTH // block_depth, 4)
-    strips = aligned_empty((min(m, BLOCK_ROWS) + TILE_ROWS) * BLOCK_DEPTH, c)
+    last_strip = (min(m, BLOCK_ROWS) - 1) // TILE_ROWS * TILE_ROWS
+    strips = aligned_empty(strip_start(last_strip, block_depth) + TILE_ROWS * BLOCK_DEPTH, c)
     panel_count = -(-min(n, block_columns) // width)
     panel_size = (block_depth + 1) * width  # a spare vector spreads panels over the cache's sets
     panels = aligned_empty(panel_count * panel_size, c).reshape(panel_count, panel_size)
@@ -171,7 +181,7 @@ def multiply(a: Array, b: Array, c: Array, alpha: float, beta: float) -> None:
                 pack_b(b[k : k + depth, j : j + block_columns], panels)
                 block = c[i : i + BLOCK_ROWS, j : j + block_columns]
                 for row in range(0, len(block), TILE_ROWS):
-                    strip, c_rows = strips[row * BLOCK_DEPTH :], block[row : row + TILE_ROWS]
+                    strip, c_rows = strips[strip_start(row, depth) :], block[row : row + TILE_ROWS]
                     multiply_strip(strip, panels, depth, c_rows, alpha, keep, spill)
 
 

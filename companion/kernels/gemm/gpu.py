@@ -1,11 +1,17 @@
 """Preparing a product's operands for the GPU kernels, and launching them."""
 
+import math
+
 import numpy as np
 
 from companion.hardware.device import DeviceView
 from companion.hardware.ptx import ALIGNMENT
 from companion.hardware.queue import Queue
-from companion.kernels.gemm import gpu_passes, gpu_tiled
+from companion.kernels.gemm import gpu_passes, gpu_small, gpu_tiled
+
+# Below either limit, 128×128 tiles leave most of the GPU, or most of each tile, idle.
+FEWEST_LARGE_TILES = 24
+SHORTEST_SIDE = 17
 
 
 def _count(length: int, part: int) -> int:
@@ -52,6 +58,27 @@ class Gpu:
     ) -> None:
         if abs(c.strides[0]) < abs(c.strides[1]):  # stores run along rows: compute Cᵀ = Bᵀ·Aᵀ
             a, b, c = b.T, a.T, c.T
+        blocks = math.prod(_count(side, gpu_tiled.BLOCK) for side in c.shape)
+        if blocks < FEWEST_LARGE_TILES or min(c.shape) < SHORTEST_SIDE:
+            self._multiply_small(a, b, c, alpha, beta)
+        else:
+            self._multiply_tiled(a, b, c, alpha, beta)
+
+    def _multiply_small(
+        self, a: DeviceView, b: DeviceView, c: DeviceView, alpha: float, beta: float
+    ) -> None:
+        (m, n), scalar = c.shape, c.dtype.type
+        self.queue.launch(
+            gpu_small.multiply,
+            _count(m, gpu_small.ROWS) * _count(n, gpu_small.COLUMNS), gpu_small.THREADS,
+            *a.flat(), a.steps, *b.flat(), b.steps, b.shape[0],
+            *c.flat(), c.steps, c.shape, scalar(alpha), scalar(beta),
+            shared_bytes=gpu_small.SHARED_VALUES * c.itemsize,
+        )  # fmt: skip
+
+    def _multiply_tiled(
+        self, a: DeviceView, b: DeviceView, c: DeviceView, alpha: float, beta: float
+    ) -> None:
         (m, n), scalar = c.shape, c.dtype.type
         a_t, b = self._packed(a.T, c.dtype), self._packed(b, c.dtype)
         self.queue.launch(

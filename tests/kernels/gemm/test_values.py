@@ -9,6 +9,8 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.testing import assert_array_equal
 
 from companion import gemm
+from companion.kernels.gemm import gpu
+from tests.devices import on_cpu
 
 F32, F64 = np.float32, np.float64
 TYPES = [(F32, F32), (F64, F64), (F32, bfloat16)]
@@ -47,6 +49,17 @@ def check(run, a, b, out, buffer, alpha=1.0, beta=0.0, strategy="tuned"):
     assert_array_equal(buffer, untouched, "wrote outside out")
 
 
+@pytest.fixture(params=["usual kernel", "large tiles"])
+def either_gpu_kernel(request, run, monkeypatch):
+    """Small inputs never reach the GPU's large tiles, which have the most edges to get wrong."""
+    if request.param == "large tiles":
+        if run is on_cpu:
+            pytest.skip("a choice between GPU kernels")
+        monkeypatch.setattr(gpu, "FEWEST_LARGE_TILES", 0)
+        monkeypatch.setattr(gpu, "SHORTEST_SIDE", 0)
+
+
+on_both_kernels = pytest.mark.usefixtures("either_gpu_kernel")
 sides = st.sampled_from([0, 1, 1, 2, 3, 4, 5, 6, 7, 8, 10, 15, 16, 17, 33, 70])
 inputs = st.tuples(st.sampled_from(list(INPUT_LAYOUTS)), st.sampled_from("CF"))
 outputs = st.tuples(st.sampled_from(list(LAYOUTS)), st.sampled_from("CF"))
@@ -55,6 +68,7 @@ scales = st.sampled_from([0.0, 1.0, -0.75])
 
 @pytest.mark.parametrize("types", TYPES, ids=["float32", "float64", "bfloat16"])
 @given(sides, sides, sides, inputs, inputs, outputs, scales, scales)
+@on_both_kernels
 def test_any_shape_and_view(run, types, m, n, k, a_view, b_view, c_view, alpha, beta):
     rng = np.random.default_rng([m, n, k])
     a, _ = matrix(rng, (m, k), types[0], *a_view)
@@ -72,6 +86,7 @@ def test_historical_strategies_agree(run, strategy, types, m, n, c_view, alpha, 
 
 
 @pytest.mark.parametrize(("layout", "beta"), [("band", 0), ("band", -2), ("shifted", 1)])
+@on_both_kernels
 def test_a_whole_gpu_tile_beside_a_partial_one(run, rng, layout, beta):
     a, b = matrix(rng, (128, 50), F32)[0], matrix(rng, (50, 132), F32)[0]
     check(run, a, b, *matrix(rng, (128, 132), F32, layout), 0.5, beta)
@@ -92,6 +107,7 @@ def test_a_whole_gpu_tile_beside_a_partial_one(run, rng, layout, beta):
     ],
     ids=str,
 )
+@on_both_kernels
 def test_several_blocks_and_threads(run, rng, shape, order, types):
     m, n, k = shape
     a, b = (
@@ -103,12 +119,14 @@ def test_several_blocks_and_threads(run, rng, shape, order, types):
 
 
 @pytest.mark.large
+@on_both_kernels
 def test_more_blocks_than_one_grid_axis_of_65535(run, rng):
     a, b = rng.integers(-9, 9, (65536 * 128 + 5, 1)).astype(F32), F32([[2, -3]])
     assert_array_equal(run(gemm, a, b), a * b)
 
 
 @pytest.mark.large
+@on_both_kernels
 def test_offsets_past_32_bits(run):
     step = 2**30 + 4  # in values; untouched pages of the buffer cost no memory on the CPU
     buffer = np.zeros(2 * step + 8, F32)
@@ -154,6 +172,7 @@ def test_out_overlaps_an_operand_by_all_but_a_row(run):
     assert_array_equal(buffer[1:], whole[:-1] @ other)
 
 
+@on_both_kernels
 def test_zero_strides(run):
     """After pytorch/pytorch#195066."""
     row, b = F32([1, 2, 3]), F32([[1, 0], [2, -1], [4, 3]])
@@ -163,11 +182,13 @@ def test_zero_strides(run):
     assert_array_equal(run(gemm, b.T, np.broadcast_to(row[:, None], (3, 2))), [[17, 17], [7, 7]])
 
 
+@on_both_kernels
 def test_alpha_zero_never_reads_the_operands(run):
     nans = np.full((3, 3), np.nan, F32)
     assert_array_equal(run(gemm, nans, nans, out=np.ones((3, 3), F32), alpha=0, beta=2), 2)
 
 
+@on_both_kernels
 def test_nan_and_infinity_reach_only_their_own_row_and_column(run):
     a, b = np.ones((7, 5), F32), np.ones((5, 19), F32)
     a[6, 4], b[4, 18] = np.nan, np.inf

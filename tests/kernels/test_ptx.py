@@ -1,0 +1,59 @@
+"""The GPU kernels compile, with no GPU, to the instructions that their speed depends on."""
+
+import pytest
+from numba import boolean, float32, float64, int64, types, uint16
+
+from companion.bench import gpu as ceilings
+from companion.hardware.cuda import CAN_COMPILE, compile_to_ptx
+from companion.kernels.gemm import gpu_passes, gpu_small, gpu_steps, gpu_tiled
+
+pytestmark = pytest.mark.skipif(not CAN_COMPILE, reason="needs the gpu extra")
+
+PAIR = types.UniTuple(int64, 2)
+F32 = float32[::1]
+
+
+def view(dtype):
+    return dtype[::1], int64, PAIR
+
+
+def tiled(dtype):
+    return dtype[::1], int64, dtype[::1], int64, int64, *view(dtype), PAIR, boolean, dtype, dtype
+
+
+def small(dtype, b_dtype):
+    return *view(dtype), *view(b_dtype), int64, *view(dtype), PAIR, dtype, dtype
+
+
+KERNELS = {
+    "tiled": (gpu_tiled.multiply_kernel(4), tiled(float32), ["cp.async.cg", "st.global.v4"]),
+    "tiled float64": (gpu_tiled.multiply_kernel(8), tiled(float64), ["fma.rn.f64"]),
+    "small": (gpu_small.multiply, small(float32, float32), ["ld.shared.v4"]),
+    "small bfloat16": (gpu_small.multiply, small(float32, uint16), ["fma.rn.f32"]),
+    "pack": (gpu_passes.pack, (*view(uint16), PAIR, F32, int64, int64), ["st.shared"]),
+    "copy": (gpu_passes.copy, (*view(float32), *view(float32), int64), ["st.global"]),
+    "blend": (gpu_passes.blend, (F32, *view(float32), int64, float32, float32), ["fma.rn.f32"]),
+    "thread per result": (gpu_steps.thread_per_result, (float32[:, ::1],) * 3, ["fma.rn.f32"]),
+    "shared tiles": (gpu_steps.shared_tiles, (float32[:, ::1],) * 3, ["ld.shared"]),
+    "read ceiling": (ceilings.read_memory, (F32,), ["ld.global.v4"]),
+    "compute ceiling": (ceilings.multiply_and_add, (F32,), ["fma.rn.f32"]),
+}
+
+
+@pytest.mark.parametrize("name", KERNELS)
+def test_instructions(name):
+    kernel, signature, wanted = KERNELS[name]
+    ptx = compile_to_ptx(kernel, signature, (9, 0))
+    assert [instruction for instruction in wanted if instruction not in ptx] == []
+    assert ".local" not in ptx, "an array has left the registers"
+    assert "float64" in name or ".f64" not in ptx, "float32 arithmetic was promoted"
+
+
+def test_an_older_gpu_gets_plain_16_byte_loads(python):
+    """In a new process, because a device function is compiled once, for one generation."""
+    ptx = python("""
+        from tests.kernels.test_ptx import KERNELS, compile_to_ptx
+        print(compile_to_ptx(*KERNELS["tiled"][:2], (7, 5)))
+    """)
+    assert "ld.global.v4" in ptx
+    assert "cp.async" not in ptx
