@@ -16,6 +16,7 @@ from companion.bench import results
 from companion.bench.cpu import CpuRig
 from companion.bench.rig import Rig
 from companion.hardware import cache
+from companion.hardware.cuda import cuda, why_no_gpu
 from companion.hardware.floats import BFLOAT16
 from companion.progress import with_progress
 from companion.resources import NOTEBOOKS
@@ -49,14 +50,15 @@ def _compile_cache() -> str:
     return str(cache.FOLDER)
 
 
-def _exercises() -> str:
-    from companion.course import cuda, simulate
+def _number_threads(out: Any) -> None:
+    out[cuda.grid(1)] = cuda.grid(1)
 
-    def number_threads(out: Any) -> None:
-        out[cuda.grid(1)] = cuda.grid(1)
+
+def _exercises() -> str:
+    from companion.course import simulate
 
     out = np.zeros(6)
-    simulate(number_threads, 2, 3, out)
+    simulate(_number_threads, 2, 3, out)
     if out.tolist() != [0, 1, 2, 3, 4, 5]:
         raise RuntimeError("a kernel did not run in the CUDA simulator")
     return "the checker's child process and the CUDA simulator work"
@@ -111,8 +113,6 @@ def _run(steps: dict[str, Step]) -> int:
 
 
 def doctor() -> int:
-    from companion.hardware.cuda import why_no_gpu
-
     start = time.perf_counter()
     set_up = {
         "packages": (_packages, REINSTALL),

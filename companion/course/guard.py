@@ -4,19 +4,21 @@ import contextlib
 import faulthandler
 import io
 import linecache
+import marshal
 import os
 import pickle
-import re
 import subprocess
 import sys
 import sysconfig
 import tempfile
+import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from types import CodeType
+from typing import Any, NoReturn
 
 import cloudpickle
 import psutil
@@ -31,6 +33,7 @@ MEMORY_LIMIT_BYTES = 1 << 30
 PRINT_LIMIT = 4000  # characters
 
 _NOT_THE_LEARNERS = (str(PACKAGE), *map(sysconfig.get_path, ("stdlib", "purelib")), "<frozen")
+_WATCHDOG_EXIT = 1  # faulthandler's exit status
 _folder: Path | None = None  # set in the child
 
 
@@ -54,6 +57,8 @@ class _Pickler(cloudpickle.Pickler):
         if callable(value) and not isinstance(value, type) and hasattr(value, "py_func"):
             is_cpu = isinstance(value, CPUDispatcher)
             return _itself if is_cpu else device_function, (value.py_func,)
+        if isinstance(value, CodeType):  # cloudpickle would drop the name of the notebook's cell
+            return marshal.loads, (marshal.dumps(value),)
         if value is cuda:  # by name, so that the child gets its simulator
             return _cuda, ()
         return super().reducer_override(value)
@@ -81,25 +86,16 @@ def guarded(function: Callable[..., Any], *args: Any) -> Outcome:
                 "Use only its arguments, modules and other functions."
             )
         stopped_because = _supervise(folder)
-        printed, case, log = (_read(folder / name) for name in ("printed", "case", "log"))
+        printed, case = _read(folder / "printed"), _read(folder / "case")
+        value, problem, frames = None, stopped_because, ()
         if (folder / "result").exists():
-            value, error_text, frames = pickle.loads((folder / "result").read_bytes())
-            if error_text is None:
-                return Outcome(value, printed=printed)
-            if error_text.startswith("NotImplementedError"):
-                return Outcome(problem="It is not written yet.", attempted=False, printed=printed)
-            problem = f"raised `{error_text}`"
-        else:
-            frames = [
-                (file, int(line)) for file, line in re.findall(r'File "(.+)", line (\d+)', log)
-            ]
-            problem = stopped_because or (
-                f"was stopped after {TIME_LIMIT_S} s (does a loop never end?)"
-                if "Timeout (" in log
-                else "crashed its process (does it reach outside an array?)"
-            )
-        opening = f"With {case}, your code" if case else "Your code"
-        return Outcome(problem=f"{opening} {problem}{_where(frames)}.", printed=printed)
+            value, problem, frames = pickle.loads((folder / "result").read_bytes())
+    if problem is None:
+        return Outcome(value, printed=printed)
+    if problem.startswith("raised `NotImplementedError"):
+        return Outcome(problem="It is not written yet.", attempted=False, printed=printed)
+    opening = f"With {case}, your code" if case else "Your code"
+    return Outcome(problem=f"{opening} {problem}{_where(frames)}.", printed=printed)
 
 
 def _read(path: Path) -> str:
@@ -114,8 +110,8 @@ def _where(innermost_first: Iterable[tuple[str, int]]) -> str:
     return ""
 
 
-def _supervise(folder: Path) -> str | None:
-    """Wait for the child. If it had to be stopped from outside, say why."""
+def _supervise(folder: Path) -> str:
+    """Wait for the child, and give the likely reason in case it has left no result."""
     command = [sys.executable, "-P", "-c", f"import {__name__} as guard; guard._serve()", folder]
     variables = os.environ | {"NUMBA_ENABLE_CUDASIM": "1", "NUMBA_BOUNDSCHECK": "1"}
     quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
@@ -129,7 +125,9 @@ def _supervise(folder: Path) -> str | None:
             if time.monotonic() > deadline:
                 return "could not be started in time (is the machine very busy?)"
             time.sleep(0.02)
-        return None
+        if child.returncode == _WATCHDOG_EXIT:
+            return "was stopped in the middle of one very long operation"
+        return "crashed its process (does it reach outside an array?)"
     finally:  # also when the learner interrupts the cell
         with contextlib.suppress(psutil.Error):
             child.kill()
@@ -147,22 +145,32 @@ class _LimitedOutput(io.TextIOBase):
         return len(text)
 
 
+def _finish(folder: Path, value: Any, problem: str | None, stack: Iterable[Any] = ()) -> NoReturn:
+    frames = [(frame.filename, frame.lineno or 0) for frame in stack][::-1]
+    draft = folder / f"result-{threading.get_ident()}"
+    draft.write_bytes(pickle.dumps((value, problem, frames)))
+    draft.replace(folder / "result")
+    os._exit(0)  # without waiting for any thread that the code left running
+
+
+def _give_up(folder: Path, time_limit_s: float) -> None:
+    stacks = map(traceback.extract_stack, sys._current_frames().values())
+    problem = f"was stopped after {time_limit_s} s (does a loop never end?)"
+    _finish(folder, None, problem, [frame for stack in stacks for frame in stack])
+
+
 def _serve() -> None:
     global _folder
     _folder = folder = Path(sys.argv[1])
     sys.stdout = sys.stderr = _LimitedOutput(folder / "printed")
-    with (folder / "job").open("rb") as job, (folder / "log").open("w") as log:
-        sys.path[:], time_limit_s = pickle.load(job)
-        faulthandler.enable(log)
-        result: tuple[Any, str | None, list[tuple[str, int | None]]]
-        try:
+    try:
+        with (folder / "job").open("rb") as job:
+            sys.path[:], time_limit_s = pickle.load(job)
             function, args = pickle.load(job)
-            # A watchdog in C, which needs no GIL and reports the line that was running.
-            faulthandler.dump_traceback_later(time_limit_s, file=log, exit=True)
-            result = function(*args), None, []
-        except BaseException as error:
-            frames = traceback.extract_tb(error.__traceback__)[::-1]
-            text = f"{type(error).__name__}: {error}"[:300]
-            result = None, text, [(frame.filename, frame.lineno) for frame in frames]
-        (folder / "result").write_bytes(pickle.dumps(result))
-    os._exit(0)  # without waiting for any thread that the code left running
+        threading.Timer(time_limit_s, _give_up, (folder, time_limit_s)).start()
+        # That timer needs the GIL. This watchdog, in C, does not.
+        faulthandler.dump_traceback_later(time_limit_s + 5, file=2, exit=True)
+        _finish(folder, function(*args), None)
+    except BaseException as error:
+        text = f"{type(error).__name__}: {error}"[:300]
+        _finish(folder, None, f"raised `{text}`", traceback.extract_tb(error.__traceback__))

@@ -56,17 +56,18 @@ def one_thread() -> Iterator[None]:
 class Race:
     times_us: Times
 
-    def _rows(self) -> list[tuple[str, str, str, str]]:
+    def _rows(self) -> list[tuple[str, str, str]]:
         first, baseline = next(iter(self.times_us.items()))
-        rows = []
+        rows = [("", "median", f"against “{first}” (95% interval)")]
         for name, times in self.times_us.items():
-            ratio = Ratio.of(times, baseline)
-            reading = "slower" if ratio.value > 1 else "faster"
-            if ratio.within_noise:
-                reading = "no difference: this run cannot tell them apart"
-            verdict = ("", "") if name == first else (str(ratio), reading)
-            rows.append((str(name), format_time(statistics.median(times)), *verdict))
-        return [("", "median", f"time ÷ {first} (95% interval)", ""), *rows]
+            gain, loss = Ratio.of(baseline, times), Ratio.of(times, baseline)
+            reading = f"{gain} faster" if gain.value > 1 else f"{loss} slower"
+            if gain.within_noise:
+                reading = f"{gain} as fast: no difference that this run can show"
+            rows.append(
+                (str(name), format_time(statistics.median(times)), reading * (name != first))
+            )
+        return rows
 
     def __repr__(self) -> str:
         return "\n".join("  ".join(row).strip() for row in self._rows())

@@ -72,7 +72,7 @@ check("start.bytes", bytes_moved)
 """
 ## Bytes against FLOPs · minute 7
 
-A processor has two speed limits. It can do only so many floating-point operations (**FLOPs**) a second, and memory can deliver only so many bytes a second: its **bandwidth**. The two jobs run at the same time, and the kernel is finished when both are.
+A processor has two speed limits. It can do only so many floating-point operations (**FLOPs**) a second; a GFLOP/s is a billion. And it can **load** from memory, or **store** to it, only so many bytes a second: the **bandwidth**. The two jobs run at the same time, and the kernel is finished when both are.
 
 So two counts, which you can take from a diff with a pencil, give a **floor**: a time that no version of the kernel can beat. A kernel near its floor cannot be tuned further, only given less to do. A benchmark below its floor is measuring something else.
 """
@@ -129,10 +129,10 @@ lesson.explore_roofline()
 """
 <details><summary>Compare your answers</summary>
 
-A batch of B has an intensity of about B/2, so the corner is at twice the machine's balance. The GPU's corner is usually further right. To its left, extra rows are nearly free, because the time goes on reading the weights. That is why servers batch their users.
+Each 4-byte weight does 2 FLOPs for each row, so a small batch of B has an intensity of about B/2. The roof bends where B is twice the machine's balance, which is usually further right on a GPU. To its left, extra rows are nearly free, because the time goes on reading the weights. That is why servers batch their users.
 </details>
 
-The corner of every figure says where it comes from: *measured here*, *recorded on* a named GPU, *modelled*, or *reported upstream* (by the project under review). Do real kernels respect the roof? `gemm`, this course's matrix product, runs the layer below.
+A label under every figure says where it comes from: *measured here*, *recorded on* a named GPU, *modelled*, or *reported upstream* (by the project under review). Do real kernels respect the roof? `gemm`, this course's matrix product, runs the layer below.
 """
 
 # %%
@@ -140,7 +140,7 @@ lesson.plot_kernels()
 
 # %% [markdown]
 """
-Faster arithmetic would do nothing for the kernels on the slope. A dot can sit above the slope if some of its data stayed in a **cache**, a small fast memory beside the processor. That is also the first of several ways in which a timing can mislead.
+Faster arithmetic would do nothing for the kernels on the slope. Near the bend, a kernel must overlap its two jobs perfectly to touch the roof, and few do. A dot can sit above the slope if some of its data stayed in a **cache**, a small fast memory beside the processor. That is also the first of several ways in which a timing can mislead.
 
 ## How timings mislead · minute 15
 
@@ -190,7 +190,7 @@ for call in 1, 2, 3:
 
 # %% [markdown]
 """
-**Nothing takes the same time twice.** Other programs interrupt, and the clock speed drifts. So `race` warms up, lets the rivals take turns, and gives an interval that should hold the true ratio 19 times in 20. Here a function races itself. Run it a few times.
+**Nothing takes the same time twice.** Other programs interrupt, and the clock speed drifts. So `race` warms up, lets the rivals take turns, and gives an interval that should hold the true ratio 19 times in 20. Here a function races itself. Run it a few times. Timings vary and counts do not, so this course grades your kernels by counts.
 """
 
 # %% tags=["slide"]
@@ -207,13 +207,11 @@ check("start.claim", conclusion)
 
 # %% [markdown] tags=["slide"]
 """
-Timings vary between laptops and counts do not, so this course grades your kernels by counts.
-
 ## A first GPU kernel · minute 22
 
 CUDA is NVIDIA's way to program its GPUs. You write what *one* **thread** does, and **launch** thousands, which all run that same function. Threads come in **blocks** of a size that you choose, and the blocks of one launch make up the **grid**.
 
-A thread finds its work from three numbers. The kernel below records them. `simulate` runs it with no GPU, as 2 blocks of 3 threads. The simulator shows what a kernel does, never how fast.
+A thread finds its work from three numbers: its block's place in the grid, the block's size, and its own place in the block. (`.x` picks the first of up to three axes.) The kernel below records them. `simulate` runs it with no GPU, as 2 blocks of 3 threads. The simulator shows what a kernel does, never how fast.
 """
 
 
@@ -230,7 +228,7 @@ print("block, size, thread", table, sep="\n")
 
 # %% [markdown] tags=["slide"]
 """
-The hardware cuts each block into **warps** of 32 threads, which run each instruction together. A warp's 32 places are its **lanes**. A lane with no work takes just as long, and a warp never spans two blocks.
+The hardware cuts each block into **warps** of 32 threads, which run each instruction together. A warp's 32 places are its **lanes**. A lane with no work takes just as long, and a warp never spans two blocks. A size that does not divide evenly is **ragged**.
 
 1. With 128 values, which block sizes waste no lane?
 2. Why are blocks of 33 threads so much worse than blocks of 32?
@@ -255,7 +253,7 @@ check("start.idle-threads", idle_threads)
 
 # %% [markdown]
 """
-**Exercise 5.** Compute `y[i] += a * x[i]`, with one thread for each `i`. There may be more threads than values, and a GPU does not check indices: a stray thread silently overwrites another array.
+**Exercise 5.** Compute `y[i] += a * x[i]`, with one thread for each `i`. There may be more threads than values, and a GPU does not check indices: a stray thread silently overwrites another array. An `if` that stops it is a **bounds guard**.
 
 <details><summary>Hint 1: a question</summary>
 
@@ -297,7 +295,7 @@ check("start.first-kernel", scale_and_add)
 """
 ## Shared memory · minute 31
 
-Arrays passed to a kernel live in **global memory**, which is large and slow. Each block also has a little fast **shared memory**, which only its own threads can see. They use it to load a value once and hand it round.
+Arrays passed to a kernel live in **global memory**, which is large and slow. Each block also has a little fast **shared memory**, which only its own threads can see. They load a piece of the input into it once, as a **tile**, and all use that.
 
 Warps run in no fixed order, so a thread may read a slot before its neighbour has filled it. `cuda.syncthreads()` is a **barrier**: no thread of the block passes until all have arrived. Keep it outside any `if` that some threads skip.
 
@@ -421,7 +419,7 @@ Ask four things of any kernel pull request:
 
 1. How many bytes and FLOPs, before and after? Which of the two sets the floor?
 2. Was the timing warm, fair, at a real size, and outside the noise?
-3. What happens at a ragged edge, where the size is not a multiple of the block?
+3. What happens at a ragged edge?
 4. Is there a barrier between writing shared memory and reading it?
 
 In that last kernel the rows were 6 values long and 10 apart. A matrix with such gaps once crashed a neural network, and it is the subject of [01 · Strided GEMM](01-strided-gemm.ipynb).

@@ -79,7 +79,7 @@ print(f"N = {band.shape[1]}, strides = {band.strides}, ldc = {band.strides[0] //
 
 # %% [markdown] tags=["slide"]
 """
-Here is the change, in our Python. PaddlePaddle hands the arithmetic to Eigen, a C++ library. To follow [the original](https://github.com/PaddlePaddle/Paddle/pull/5976/files):
+Here is the change, in our Python, where `device` is the CPU or a GPU. PaddlePaddle hands the arithmetic to Eigen, a C++ library. To follow [the original](https://github.com/PaddlePaddle/Paddle/pull/5976/files):
 
 | Ours | Upstream's `EigenBlasGemm` |
 |:-|:-|
@@ -151,7 +151,7 @@ lesson.explore_stores()
 It overwrites the neighbouring gate, and every store stays inside the buffer. Nothing crashes; the network just gives worse answers. With one row, ldc is never used, so a test with a batch of one proves nothing about strides.
 </details>
 
-Now the cost. This model adds up the time for arithmetic and for moving C. Its second slider is the machine's balance, which you measured in lesson 00.
+Now the cost. The copies run before and after the product, so their time adds to it. To stay simple, this model adds the product's own write of C too. Its second slider is the machine's balance, which you measured in lesson 00.
 
 1. At your CPU's balance, how large must K be before the copies add less than 10%?
 2. Does a machine with faster arithmetic make the copies matter more, or less?
@@ -239,7 +239,7 @@ lesson.suspects()
 
 # %% [markdown]
 """
-**Exercise 6.** Add cases until every patch is caught. A `Case` takes `m`, `n`, `k` and `ldc` (up to 100), and optionally `alpha`, `beta` and `old_c`, a value with which to fill C beforehand. The check compares the whole buffer with the right answer, gaps included.
+**Exercise 6.** Add cases until every patch is caught. A `Case` takes, by keyword, `m`, `n`, `k` and `ldc` (up to 100), and optionally `alpha`, `beta` and `old_c`, a value with which to fill C beforehand. The check compares the whole buffer with the right answer, gaps included.
 
 <details><summary>Hint 1: a question</summary>
 
@@ -247,11 +247,11 @@ Which branches, loop rounds and leftovers does the friendly case never reach?
 </details>
 <details><summary>Hint 2: the idea</summary>
 
-0 and 1 hide faults, and so do round sizes. Try a gap, an N that is not a multiple of 4, a K longer than one block, other values of alpha and beta, and a C that holds rubbish.
+0 and 1 hide faults, and so do round sizes. Try a gap, an N that is not a multiple of 4, a K longer than one chunk, other values of alpha and beta, and a C that holds rubbish.
 </details>
 <details><summary>Hint 3: an outline</summary>
 
-Two cases are enough. One is strided, with beta = 0 and `old_c=np.nan`. The other is strided, ragged and deep, with alpha and beta neither 0 nor 1.
+Two cases are enough. One is strided, with beta = 0 and `old_c=np.nan`. The other is strided and ragged, with a large K, and alpha and beta neither 0 nor 1.
 </details>
 """
 
@@ -310,7 +310,7 @@ strided_against_dense(k=8, strategy="tuned")
 
 # %% [markdown]
 """
-A small difference either way comes from how the rows fall in the cache. That leaves a hidden copy, which we can catch allocating. `temporaries` counts the arrays of C's size that a call makes.
+A few per cent either way comes from how the rows fall in the cache, and cannot explain the gap above. That leaves a hidden copy, which we can catch allocating. `temporaries` counts the arrays of C's size that a call makes.
 """
 
 # %% tags=["slide"]
@@ -322,9 +322,9 @@ for strategy in "scratch_copy", "slice", "merged", "tuned":
 
 # %% [markdown] tags=["slide"]
 """
-The copy did not go away; it moved into the library. As we read Eigen's source of the time, it writes a product in place only into unbroken memory. Given a slice, or a sum such as `+=`, it fills a temporary first. Our versions do the same. (`"slice"` is the second attempt: the merged code without its dense branch.)
+The copy did not go away; it moved into the library. As we read Eigen's source of the time, it writes a product in place only into unbroken memory. Given a slice, or a sum such as `+=`, it fills a temporary first. So with beta = 1 the first attempt has two: its own and Eigen's. (`"slice"`, the second attempt, is the merged code without its dense branch.)
 
-Here is every version across K, on your CPU and on a GPU. Does the model's curve hold?
+Here are the versions across K, on your CPU and on a GPU. Expect the shape of the model's curve, but not its heights: the model knows nothing of caches.
 """
 
 # %% tags=["slide"]
@@ -335,7 +335,7 @@ lesson.plot_versions("gpu")
 
 # %% [markdown]
 """
-So the answer is: **in the merged code, only when K is large.** The cost lies in the temporary, and a kernel that stores through `ldc`, as yours does, need not pay it. The merged code does make one copy where the first attempt made two.
+So the reviewer's answer is: **in the merged code, a strided C is about as fast as a dense one only when K is large.** It does beat the first attempt, which copies C into its temporary as well as out. A kernel that stores through `ldc`, as yours does, copies nothing.
 
 Be fair, though. How much did any of this matter to the GRU, where K = F? Here is a whole step at a realistic size.
 """
@@ -353,7 +353,7 @@ race({strategy: step_with(strategy) for strategy in ("scratch_copy", "merged", "
 
 # %% [markdown] tags=["slide"]
 """
-At K = 512 there is little to gain, whichever version runs. The reviewer's worry was for the next caller, who might bring a small K and never know.
+On a CPU, which is all that this code ran on, K = 512 leaves little to gain. The reviewer's worry was for the next caller, who might bring a small K and never know.
 
 ## Review · minute 52
 
@@ -410,7 +410,7 @@ Your kernel and the tuned one do the same FLOPs. The difference is how often eac
 1. **Dot products**: your three loops. They walk down a column of B, so consecutive loads are far apart.
 2. **Scaled rows**: swap the inner loops. Now one **vector** instruction handles several neighbouring values.
 3. **Register tiles**: keep a small tile of C in **registers**, the processor's own few variables, for the whole sum.
-4. **Tuned**: also **pack** blocks of A and B, copying them into the order in which tiles read them.
+4. **Tuned**: also **pack** pieces of A and B, copying them into the order in which tiles read them.
 """
 
 # %%
@@ -420,7 +420,7 @@ lesson.plot_steps("cpu")
 """
 So the fast kernel makes copies too! But a packed value of B is then used by M rows, whereas a copied value of C is used once. Ask of any copy how much work it is spread over.
 
-Below is the tuned inner loop. `fma` multiplies and adds whole vectors, and `a_value` repeats one value of A across a vector. Find your `beta == 0` branch.
+Below are the tuned inner loop and its store. `strip` and `panel` are the packed pieces of A and B, and `lanes` is the number of values in a vector. `splat` and `a_value` repeat one value across a vector, and `fma(x, y, z)` is x·y + z. Where does the store keep BLAS's promise?
 """
 
 # %%
@@ -448,7 +448,7 @@ Four from a column of A, and four from a row of B. `np.outer` forms all 16 produ
 </details>
 <details><summary>Hint 3: an outline</summary>
 
-Loop over `i` and `j` in steps of 4. Start `tile` at 0, add one outer product for each step of K, then assign it to `c[i : i + 4, j : j + 4]`.
+Loop over `i` and `j` in steps of 4. Start with `tile = 0`, so that it takes the shape of the first product. Add one outer product for each step of K, then assign it to `c[i : i + 4, j : j + 4]`.
 </details>
 """
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from companion.course.feedback import Feedback, not_yet, passed
 from companion.course.guard import note
-from companion.course.simulator import launch
 from companion.course.tracing import Counted
+from companion.hardware.simulator import BarrierError, launch
 
 TILE_THREADS = 8
 
@@ -60,18 +60,33 @@ def _first_difference(name: str, got: np.ndarray, want: np.ndarray) -> str | Non
 def _launch_or_explain(kernel: Any, blocks: int, threads: int, *args: Any) -> str | None:
     try:
         launch(kernel, blocks, threads, *args)
+    except BarrierError as error:
+        return (
+            f"{error}. On a GPU that can hang. Put it outside every `if`, and before any `return`."
+        )
     except IndexError as error:
+        cause = "Which threads have no value, and what stops them?"
+        if any(f"with size {len(arg)}" in str(error) for arg in args if isinstance(arg, Counted)):
+            cause += " Check each index against the length of its own array."
+        else:
+            cause = "Each block has a small tile of its own. Index it with `t`, not `i`."
         return (
             f"a thread reached outside an array: `{error}` (tid is the thread, ctaid its block). "
-            "A GPU would not tell you. Which threads have no value, and what stops them?"
+            f"A GPU would not tell you. {cause}"
         )
+    except TypeError as error:
+        if "Dim3" in str(error):
+            return "an index has three axes, and you need one: write `cuda.blockIdx.x`, and so on."
+        if "Counted" in str(error):
+            return "you used a whole array. A thread handles one value, such as `x[i]`."
+        raise
     return None
 
 
 def grade_scale_and_add(kernel: Any) -> Feedback:
     for length, threads in (4, 4), (8, 4), (5, 4), (45, 32):
         blocks = math.ceil(length / threads)
-        case = f"{length} values and {blocks} block(s) of {threads} threads"
+        case = f"{length} values, in blocks of {threads} threads"
         note(case)
         x, y = Counted(_irregular(length, 1)), Counted(_irregular(length, 2))
         old, want = y.values.copy(), y.values + 1.5 * x.values
@@ -105,13 +120,13 @@ class _SlowForOddThreads(Counted):
 
 
 def grade_differences(kernel: Any) -> Feedback:
-    for length in 8, 9, 13, 17, 27:
+    for length in 8, 13, 9, 17, 27:
         blocks = math.ceil(length / TILE_THREADS)
-        case = f"{length} values and {blocks} block(s) of {TILE_THREADS} threads"
+        case = f"{length} values, in blocks of {TILE_THREADS} threads"
         note(case)
         x, out = _SlowForOddThreads(_irregular(length, 3)), Counted(np.full(length - 1, np.nan))
         if problem := _launch_or_explain(kernel, blocks, TILE_THREADS, x, out):
-            return not_yet(f"With {case}, {problem} `out` is one shorter than `x`.")
+            return not_yet(f"With {case}, {problem}")
         want = np.diff(x.values)
         if difference := _first_difference("out", out.values, want):
             wrong = np.flatnonzero(~np.isclose(out.values, want))
@@ -123,6 +138,8 @@ def grade_differences(kernel: Any) -> Feedback:
                 cause = "The sign is wrong: it is the next value minus this one."
             elif np.isnan(out.values[wrong[0]]) and len(out.writers) < len(want):
                 cause = "No thread stored it. Which indices does your last `if` let through?"
+            elif wrong.tolist() == [length - 2] and length % TILE_THREADS != 1:
+                cause = "No slot holds the last value of `x`. Guard its load with `len(x)`."
             elif (wrong % TILE_THREADS == TILE_THREADS - 1).all():
                 cause = "That thread's neighbour is in the next block. Who fills the last slot?"
             return not_yet(f"With {case}: {difference} {cause}")

@@ -27,7 +27,7 @@ def layer_counts(batch: int) -> tuple[int, int]:
 
 def _draw_roof(figure: Figure, ceilings: Ceilings) -> Any:
     axes = figure.subplots()
-    figure.subplots_adjust(left=0.1, right=0.97, top=0.95, bottom=0.19)
+    figure.subplots_adjust(left=0.12, right=0.97, top=0.95, bottom=0.19)
     peak, bandwidth = ceilings.flops_per_s / 1e9, ceilings.bytes_per_s / 1e9
     balance = peak / bandwidth
     axes.loglog([0.05, balance], [0.05 * bandwidth, peak], "--", color=ORANGE, linewidth=2,

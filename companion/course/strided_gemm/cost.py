@@ -9,7 +9,7 @@ from companion.course.explorer import Explorer, slider
 from companion.course.figures import BLUE, GREY, MODELLED, PALE_BLUE, RED, Caption, plain_log_ticks
 
 DEPTHS = [2**power for power in range(13)]
-BALANCES = [1, 2, 5, 10, 20, 50, 100]
+BALANCES = [1, 2, 3, 5, 7, 10, 15, 20, 30, 50]
 VALUE_BYTES = 4
 COPY_ACCESSES = 4  # two copies, each of which reads and writes
 
@@ -60,9 +60,9 @@ def _draw(figure: Figure, k: int, balance: int) -> Caption:
 def explore_cost() -> Explorer:
     controls = {"k": slider("K", DEPTHS), "balance": slider("FLOPs per byte", BALANCES)}
     presets = {
-        "A shallow product": {"k": 32, "balance": 5},
+        "A small K": {"k": 32, "balance": 5},
         "A GRU on a CPU": {"k": 512, "balance": 5},
-        "A GRU on a GPU": {"k": 512, "balance": 20},
+        "A GRU on a GPU": {"k": 512, "balance": 15},
         "A big square test": {"k": 4096, "balance": 5},
     }
     return Explorer(_draw, 2.9, controls, presets)

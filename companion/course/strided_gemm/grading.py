@@ -76,6 +76,8 @@ def _fault(kernel: Kernel, case: Case) -> str | None:
     try:
         trial.run(kernel)
     except (IndexError, ValueError) as error:
+        if "too many indices" in str(error) and "1-dimensional" in str(error):
+            return f"your code raised `{error}`. `c` is flat: work out one offset for C[i, j]."
         if case.ldc > case.n and _is_right_when_padded(kernel, case):
             return (
                 f"your code raised `{error}`. It assumes that `c` holds M×ldc values, but the "
@@ -125,7 +127,14 @@ def grade_register_tile(kernel: Kernel) -> Feedback:
         note(case)
         a, b = (Counted(rng.uniform(1, 9, shape).round(1)) for shape in [(m, k), (k, n)])
         c, want = np.full((m, n), np.nan), a.values @ b.values
-        kernel(a, b, c)
+        try:
+            kernel(a, b, c)
+        except (IndexError, ValueError) as error:
+            if m % 4 == n % 4 == 0:
+                raise
+            return not_yet(
+                f"With {case}, your code raised `{error}`. Tiles at the edges are smaller than 4×4."
+            )
         if len(wrong := np.argwhere(~agree(c, want))):
             i, j = wrong[0]
             cause = "Each tile is the sum, over k, of a column of A times a row of B."

@@ -22,8 +22,7 @@ DENSE_ONLY, STRIDED, LEARNERS = "offset = i*N + j", "offset = i*ldc + j", "your 
 PRESETS = {
     "The dense test": {"m": 3, "n": 4, "gap": 0},
     "A GRU's first band": {"m": 3, "n": 4, "gap": 2},
-    "Its second band": {"m": 3, "n": 2, "gap": 4},
-    "A batch of one": {"m": 1, "n": 4, "gap": 2},
+    "A narrow band": {"m": 4, "n": 2, "gap": 4},
 }
 _BAND: Any = {"facecolor": PALE_BLUE, "edgecolor": "#555", "linewidth": 0.6}
 _GAP: Any = {"facecolor": PALE_GREY, "edgecolor": "#AAA", "linewidth": 0.6, "hatch": "///"}
@@ -38,7 +37,7 @@ def _trace_everywhere(kernel: Callable[..., object]) -> Traces:
     """Every setting at once, so that no slider has to wait for a child process."""
     traces = {}
     for m, n, gap in itertools.product(ROWS, COLUMNS, GAPS):
-        trial, problem = Trial(Case(m=m, n=n, k=2, ldc=n + gap), padded=True), ""
+        trial, problem = Trial(Case(m=m, n=n, k=2, ldc=n + gap)), ""
         try:
             trial.run(kernel)
         except NotImplementedError:
@@ -68,14 +67,16 @@ def _draw(
     else:
         step = n if kernel == DENSE_ONLY else ldc
         stores, problem = [i * step + j for i in range(m) for j in range(n)], ""
-    offsets = np.arange(m * ldc)
+    offsets = np.arange((m - 1) * ldc + n)
     in_band, stored = offsets % ldc < n, np.isin(offsets, stores)
 
     grid = figure.add_axes((0.02, 0.33, 0.56, 0.57), xlim=(-0.05, 10.05), ylim=(4.05, -0.05))
     _draw_cells(grid, np.column_stack([offsets % ldc, offsets // ldc]), in_band, stored)
     for offset in offsets:
         grid.text(offset % ldc + 0.07, offset // ldc + 0.08, str(offset), va="top", fontsize=8)
-    figure.text(0.02, 0.93, f"The buffer as {m} × ldc = {ldc}, each cell with its offset")
+    figure.text(
+        0.02, 0.93, f"From C's first value to its last, in rows of ldc = {ldc}, with offsets"
+    )
 
     line = figure.add_axes(
         (0.02, 0.05, 0.96, 0.17), xlim=(-0.1, max(m * ldc, 22) + 0.1), ylim=(1.8, -0.05)

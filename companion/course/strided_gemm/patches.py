@@ -46,8 +46,8 @@ def four_wide(a: ndarray, b: ndarray, c: ndarray, ldc: int, alpha: float, beta: 
         row[whole:] += a[i] @ b[:, whole:]
 
 
-def blocks_of_k(a: ndarray, b: ndarray, c: ndarray, ldc: int, alpha: float, beta: float) -> None:
-    """Works through K in blocks that stay in cache."""
+def chunks_of_k(a: ndarray, b: ndarray, c: ndarray, ldc: int, alpha: float, beta: float) -> None:
+    """Works through K in chunks that stay in cache."""
     for i in range(len(a)):
         row = c[i * ldc :][: b.shape[1]]
         for k in range(0, len(b), 32):
@@ -73,9 +73,9 @@ SUSPECTS = {
         "treats its leftover columns differently. Compare its last two lines: what must be true "
         "of both N and alpha to show that?",
     ),
-    blocks_of_k: (
-        "applies beta again for each block of K",
-        "applies beta once for each block. How many blocks do your cases have, and for which "
+    chunks_of_k: (
+        "applies beta again for each chunk of K",
+        "applies beta once for each chunk. How many chunks do your cases have, and for which "
         "beta is repeating it harmless?",
     ),
 }
@@ -100,6 +100,11 @@ def _objection(case: Any) -> str | None:
             return f"has `{name}={scale!r}`; it must be an ordinary finite number"
     if case.old_c is not None and not isinstance(case.old_c, int | float | np.floating):
         return f"has `old_c={case.old_c!r}`; it must be a float, such as `0.0` or `np.inf`"
+    if case.beta and case.old_c is not None and not abs(case.old_c) < 1e30:
+        return (
+            f"fills C with {case.old_c} while beta is not 0, so that even the right answer is "
+            "rubbish, and hides most faults. Keep such values for a case with beta = 0"
+        )
     return None
 
 

@@ -49,6 +49,8 @@ def grade_lines(answer: Any) -> Feedback:
         return not_yet(f"Line {min(adding)} runs only when beta is 1, where reading C is right.")
     if extra := lines - faulty:
         return not_yet(f"Line {min(extra)} does no arithmetic on C. Pick the lines that do.")
+    if lines == {min(faulty)}:
+        return not_yet("That is one. Does the new branch repeat it?")
     if lines:
         return not_yet("That is one. Read the unchanged lines too: is a dense C any safer?")
     return not_yet("There is at least one. Which lines run when alpha is 2 and beta is 0?")

@@ -1,0 +1,87 @@
+import socket
+import urllib.error
+import urllib.request
+
+import psutil
+import pytest
+
+from companion.cli import main
+from companion.commands.start import LEDGER, copy_lessons
+from tests import lab
+
+
+@pytest.fixture
+def release(tmp_path):
+    (tmp_path / "release/solutions").mkdir(parents=True)
+    (tmp_path / "release/01.ipynb").write_text("first edition")
+    (tmp_path / "release/solutions/01.ipynb").write_text("solved")
+    return tmp_path / "release"
+
+
+@pytest.fixture
+def folder(tmp_path, release):
+    folder = tmp_path / "Zoë's lessons"
+    copy_lessons(folder, release)
+    (folder / "01.ipynb").write_text("my work")
+    return folder
+
+
+def lessons(folder):
+    return sorted(path.read_text() for path in folder.glob("*.ipynb"))
+
+
+def test_starting_again_changes_nothing(folder, release):
+    assert copy_lessons(folder, release) == []
+    assert lessons(folder) == ["my work"]
+    assert (folder / "solutions/01.ipynb").read_text() == "solved"
+
+
+def test_an_upgrade_arrives_beside_the_learners_copy_once(folder, release):
+    (release / "01.ipynb").write_text("second edition")
+    (news,) = copy_lessons(folder, release)
+    (beside,) = folder.glob("01.new-*.ipynb")
+    assert beside.name in news
+    assert lessons(folder) == ["my work", "second edition"]
+
+    beside.write_text("more work")
+    (release / "01.ipynb").write_text("third edition")
+    copy_lessons(folder, release)
+    assert copy_lessons(folder, release) == []
+    assert lessons(folder) == ["more work", "my work", "third edition"]
+
+
+def test_a_deleted_lesson_comes_back(folder, release):
+    (folder / "01.ipynb").unlink()
+    copy_lessons(folder, release)
+    assert lessons(folder) == ["first edition"]
+
+
+def test_a_lost_ledger_loses_no_work(folder, release):
+    (folder / LEDGER).unlink()
+    copy_lessons(folder, release)
+    assert lessons(folder) == ["first edition", "my work"]
+    assert len(list(folder.glob("solutions/*"))) == 1
+
+
+def test_a_file_in_place_of_the_folder_is_named(tmp_path, capsys):
+    (tmp_path / "notes").write_text("mine")
+    assert main(["start", str(tmp_path / "notes"), "--copy-only"]) == 1
+    assert "notes: it is a file" in capsys.readouterr().err
+    assert (tmp_path / "notes").read_text() == "mine"
+
+
+def test_the_server_is_private_whatever_the_users_configuration_says(tmp_path):
+    careless = {"ServerApp": {"ip": "0.0.0.0", "token": ""}, "IdentityProvider": {"token": ""}}
+    with lab.started(tmp_path, **careless) as (address, token):
+        port = int(address.rsplit(":", 1)[1])
+        listening = {
+            connection.laddr.ip
+            for child in psutil.Process().children()
+            for connection in child.net_connections()
+            if connection.type == socket.SOCK_STREAM and connection.laddr.port == port
+        }
+        assert listening == {"127.0.0.1"}
+        fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+        assert b"00-start-here" in fetch(f"{address}/api/contents?token={token}").read()
+        with pytest.raises(urllib.error.HTTPError, match="403"):
+            fetch(f"{address}/api/contents")

@@ -1,0 +1,47 @@
+import itertools
+
+import pytest
+from matplotlib.figure import Figure
+
+from companion.course import start_here, strided_gemm
+
+EXPLORERS = [
+    start_here.explore_roofline,
+    start_here.explore_threads,
+    strided_gemm.explore_stores,
+    strided_gemm.explore_cost,
+]
+
+
+@pytest.fixture(scope="module", params=EXPLORERS, ids=lambda make: make.__name__)
+def explorer(request):
+    return request.param()
+
+
+def test_every_corner_of_the_controls_draws(explorer):
+    controls = explorer.controls.values()
+    pictures = set()
+    for corner in itertools.product(*[(x.options[0], x.options[-1]) for x in controls]):
+        for control, value in zip(controls, corner, strict=True):
+            control.value = value
+        assert explorer.view.value.startswith("<img alt=")
+        pictures.add(explorer.view.value)
+    assert len(pictures) > 2 ** (len(controls) - 1)
+
+
+def test_each_preset_gives_a_picture_of_its_own(explorer):
+    pictures = set()
+    for button in explorer.buttons:
+        button.click()
+        pictures.add(explorer.view.value)
+    assert len(pictures) == len(explorer.presets) >= 3
+
+
+def test_it_has_few_controls_a_legend_and_a_stand_in(explorer):
+    assert len(explorer.controls) <= 4
+    figure = Figure()
+    explorer.draw(figure, **{name: control.value for name, control in explorer.controls.items()})
+    assert figure.legends or any(axes.get_legend() for axes in figure.axes)
+    data, metadata = explorer._repr_mimebundle_()
+    assert {"image/png", "application/vnd.jupyter.widget-view+json"} <= set(data)
+    assert metadata["image/png"]["alt"]

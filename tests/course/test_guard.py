@@ -1,0 +1,120 @@
+"""Nothing that a learner's function does can hurt the notebook."""
+
+import ctypes
+import sys
+import threading
+
+import numba
+import numpy as np
+import pytest
+
+from companion.course import check, cuda, guard, simulate
+from companion.course.feedback import Status
+
+
+def spins(*args):
+    while True:
+        print("round and round")
+
+
+def hoards(*args):
+    hoard = []
+    while True:
+        hoard.append(b"x" * 10_000_000 + b"y")
+
+
+def reads_nowhere(*args):
+    return ctypes.string_at(8)
+
+
+def exits(*args):
+    sys.exit(3)
+
+
+def asks(*args):
+    return input()
+
+
+def writes_markup(*args):
+    print("<script>printed</script>")
+    raise KeyError("<img src=x>")
+
+
+@numba.njit
+def strays(*args):
+    np.zeros(3)[10**9] = 1
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [
+        (hoards, "1 GB of memory"),
+        (reads_nowhere, "crashed its process"),
+        (exits, "`SystemExit: 3` at line"),
+        (asks, "EOFError"),
+        (strays, "`np.zeros(3)[10**9] = 1`"),
+    ],
+)
+def test_a_mishap_becomes_feedback(function, cause):
+    feedback = check("start.floor", function)
+    assert feedback.status is Status.NOT_YET
+    assert cause in feedback.message
+
+
+def test_an_endless_loop_is_stopped_and_located(monkeypatch):
+    monkeypatch.setattr(guard, "TIME_LIMIT_S", 1)
+    feedback = check("gemm.strided-store", spins)
+    assert "M=2, N=3" in feedback.message
+    assert "stopped after 1 s (does a loop never end?) at line" in feedback.message
+    assert guard.PRINT_LIMIT <= len(feedback.printed) < guard.PRINT_LIMIT + 20
+
+
+def test_an_operation_that_never_lets_python_run_is_stopped_too(monkeypatch):
+    monkeypatch.setattr(guard, "TIME_LIMIT_S", 0.1)
+    assert "one very long operation" in check("start.floor", lambda *_: sum(range(10**15))).message
+
+
+def test_the_learners_text_stays_text():
+    page = check("start.floor", writes_markup)._repr_html_()
+    assert "&lt;script&gt;printed" in page
+    assert "&lt;img src=x&gt;" in page
+    assert "<img" not in page
+    assert "<script" not in page
+
+
+def test_a_variable_that_cannot_be_copied_is_explained():
+    lock = threading.Lock()
+    assert "cannot be copied" in check("start.floor", lambda *args: lock).message
+
+
+def test_simulate_runs_device_functions_and_copies_results_back():
+    @cuda.jit(device=True)
+    def doubled(value):
+        return 2 * value
+
+    @cuda.jit
+    def kernel(x, out):
+        out[cuda.grid(1)] = doubled(x[cuda.grid(1)])
+
+    out = np.zeros(8)
+    simulate(kernel, 2, 2, np.arange(4.0), out[::2])
+    assert out.tolist() == [0, 0, 2, 0, 4, 0, 6, 0]
+
+
+def test_a_failed_simulation_changes_nothing(capsys):
+    def kernel(out):
+        out[cuda.grid(1)] = 1
+
+    out = np.zeros(3)
+    simulate(kernel, 1, 4, out)
+    assert "IndexError" in capsys.readouterr().out
+    assert not out.any()
+
+
+@pytest.mark.parametrize(
+    ("blocks", "threads", "message"),
+    [(0, 4, "blocks is 0"), (2.5, 4, "blocks is 2.5"), (1, 2048, "1024"), (999, 999, "at most")],
+)
+def test_an_impossible_launch_is_refused(blocks, threads, message):
+    with pytest.raises(ValueError, match=message):
+        simulate(spins, blocks, threads)
