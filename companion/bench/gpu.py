@@ -14,6 +14,7 @@ from companion.bench.results import PEERS, Ceilings
 from companion.bench.rig import importable
 from companion.bench.timing import Call, Times, alternate
 from companion.hardware.cuda import cuda, device_function, gpu_name, kernel, why_no_gpu
+from companion.hardware.floats import as_bits
 from companion.hardware.ptx import load4, unrolled
 from companion.hardware.stopwatch import capture, elapsed_us
 
@@ -86,7 +87,8 @@ class GpuRig:
         return gpu_name()
 
     def put(self, array: np.ndarray) -> Any:
-        return cuda.to_device(array, stream=self.stream)
+        # numba copies only types that Python's buffers know, which bfloat16 is not.
+        return cuda.to_device(as_bits(array), stream=self.stream).view(array.dtype)
 
     def get(self, array: Any) -> np.ndarray:
         values = array.copy_to_host(stream=self.stream)
