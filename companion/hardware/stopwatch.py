@@ -4,8 +4,11 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from companion.hardware.cuda import cuda
-from companion.hardware.queue import call_driver, driver
+from companion.hardware.cuda import CAN_COMPILE, cuda
+from companion.hardware.queue import call_driver
+
+if CAN_COMPILE:
+    from cuda.bindings import driver
 
 
 def elapsed_us(enqueue: Callable[[], object], stream: Any) -> float:
