@@ -75,6 +75,9 @@ class CpuRig:
     def overwrite(self, array: np.ndarray, values: np.ndarray) -> None:
         array[...] = values
 
+    def broadcast(self, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+        return np.broadcast_to(array, shape)
+
     def share(self, peer: str, array: np.ndarray) -> Any:
         return self.peers[peer].asarray(array)
 

@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from numba import float32
 
-from companion.bench.results import PEERS, Ceilings
-from companion.bench.rig import importable
+from companion.bench.results import Ceilings, is_peer
+from companion.bench.rig import CHECKED, importable
 from companion.bench.timing import Call, Times, alternate
 from companion.hardware.cuda import cuda, device_function, gpu_name, kernel, why_no_gpu
 from companion.hardware.floats import as_bits
@@ -98,6 +99,12 @@ class GpuRig:
     def overwrite(self, array: Any, values: np.ndarray) -> None:
         array.copy_to_device(values, stream=self.stream)
 
+    def broadcast(self, array: Any, shape: tuple[int, ...]) -> Any:
+        axes = zip(array.shape, array.strides, strict=True)
+        strides = tuple(stride * (length > 1) for length, stride in axes)
+        interface = array.__cuda_array_interface__ | {"shape": shape, "strides": strides}
+        return SimpleNamespace(__cuda_array_interface__=interface, owner=array)
+
     def share(self, peer: str, array: Any) -> Any:
         library = self.peers[peer]
         return (
@@ -113,8 +120,8 @@ class GpuRig:
         call()
         count = min(MOST_CALLS, 1 + int(BURST_US / elapsed(call)))
         forms: list[Call] = [lambda: [call() for _ in range(count)]]
-        if name != "CuPy":  # which refuses to call cuBLAS while a graph is recorded
-            forms = [capture(forms[0], self.stream), *(forms if name in PEERS else [])]
+        if name not in ("CuPy", CHECKED):  # CuPy refuses to call cuBLAS while a graph is recorded
+            forms = [capture(forms[0], self.stream), *(forms if is_peer(name) else [])]
         burst = min(forms, key=lambda form: min(elapsed(form) for _ in range(3)))
 
         def timer() -> float:

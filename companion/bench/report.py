@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from companion.bench.results import PEERS, Ceilings, Measurement, Run
+from companion.bench.results import Ceilings, Measurement, Run, is_peer
 from companion.bench.timing import Ratio, format_time
 
 
@@ -40,7 +40,7 @@ def _summary(measurement: Measurement, ceilings: Ceilings) -> list[str]:
 
 
 def _variants(measurement: Measurement) -> list[list[str]]:
-    names = [name for name in measurement.times_us if name not in ("tuned", *PEERS)]
+    names = [name for name in measurement.times_us if name != "tuned" and not is_peer(name)]
     return [
         [
             "" if place else measurement.case,

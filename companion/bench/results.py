@@ -12,6 +12,11 @@ FORMAT, FORMAT_VERSION = "kernel-review-bench", 1
 MAX_FILE_BYTES = 16 << 20  # a run of every topic takes well under one megabyte
 
 
+def is_peer(contender: str) -> bool:
+    """A library may enter several forms, each named after it."""
+    return contender.startswith(("NumPy", "PyTorch", "CuPy"))
+
+
 @dataclass(frozen=True)
 class Ceilings:
     """The most that this many threads were seen to do."""
@@ -43,10 +48,7 @@ class Measurement:
 
     @property
     def fastest_peer(self) -> str | None:
-        return min(filter(PEERS.__contains__, self.times_us), key=self.median_us, default=None)
-
-
-PEERS = ("NumPy", "PyTorch", "CuPy")
+        return min(filter(is_peer, self.times_us), key=self.median_us, default=None)
 
 
 @dataclass(frozen=True)

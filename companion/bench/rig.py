@@ -11,6 +11,8 @@ import numpy as np
 from companion.bench.results import Ceilings, Measurement
 from companion.bench.timing import Call, Times
 
+CHECKED = "tuned, checked"  # a contender that waits for the GPU, which a graph cannot record
+
 
 class Rig(Protocol):
     device: str
@@ -25,6 +27,8 @@ class Rig(Protocol):
     def get(self, array: Any) -> np.ndarray: ...
 
     def overwrite(self, array: Any, values: np.ndarray) -> None: ...
+
+    def broadcast(self, array: Any, shape: tuple[int, ...]) -> Any: ...
 
     def share(self, peer: str, array: Any) -> Any:
         """The same memory, as that library's kind of array."""

@@ -11,14 +11,14 @@ from importlib.metadata import version
 
 import numba
 
-from companion.bench import gemm
+from companion.bench import gemm, scatter
 from companion.bench.cpu import CpuRig
 from companion.bench.results import Run
 from companion.bench.rig import Rig, measure
 from companion.progress import with_progress
 from companion.resources import PACKAGE
 
-SUITES = {"gemm": gemm.suite}
+SUITES = {"gemm": gemm.suite, "scatter": scatter.suite}
 ROUNDS = 21
 _THREAD_LIMITS = "OMP", "OPENBLAS", "MKL", "NUMBA"
 

@@ -52,6 +52,10 @@ class DeviceView:
     def T(self) -> "DeviceView":
         return replace(self, shape=self.shape[::-1], strides=self.strides[::-1])
 
+    def reshape(self, length: int) -> "DeviceView":
+        """An array of no dimensions, as one of length 1."""
+        return replace(self, shape=(length,), strides=(self.itemsize,))
+
     def __getitem__(self, slices: tuple[slice, ...]) -> "DeviceView":
         """A view, given one slice for each axis."""
         picks = [range(length)[part] for length, part in zip(self.shape, slices, strict=True)]

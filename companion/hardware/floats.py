@@ -1,4 +1,8 @@
-"""bfloat16, which numba lacks. Kernels see its bits as uint16 and widen them as they load."""
+"""16-bit floats, which numba lacks on the CPU. Kernels see their bits, and convert as they go.
+
+The integer type names the format: uint16 is bfloat16, and int16 is float16. Conversions are plain
+integer code, so they need no F16C and are the same on every CPU and GPU.
+"""
 
 from typing import Any
 
@@ -8,13 +12,18 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-BFLOAT16_BITS = np.dtype(np.uint16)
+BFLOAT16, FLOAT16 = np.dtype(ml_dtypes.bfloat16), np.dtype(np.float16)
+BITS_TYPES = {BFLOAT16: np.dtype(np.uint16), FLOAT16: np.dtype(np.int16)}
+
+_HALF, _WORD, _SINGLE = ir.IntType(16), ir.IntType(32), ir.FloatType()
+_INFINITY = 0x7F800000
+_REBIAS = (127 - 15) << 23  # from float16's exponent bias to float32's
+_SMALLEST_NORMAL = 113 << 23  # of float16, as a float32
 
 
 def bits_type(dtype: np.dtype) -> np.dtype:
     """The type as which a kernel sees values of `dtype`."""
-    return BFLOAT16_BITS if dtype == BFLOAT16 else dtype
+    return BITS_TYPES.get(dtype, dtype)
 
 
 def as_bits(array: np.ndarray) -> np.ndarray:
@@ -23,21 +32,81 @@ def as_bits(array: np.ndarray) -> np.ndarray:
 
 def arithmetic_type(stored: Any) -> Any:
     """The numba type in which values stored as `stored` are computed."""
-    return types.float32 if stored == types.uint16 else stored
+    if stored in (types.uint16, types.int16):
+        return types.float32
+    return types.int64 if isinstance(stored, types.Integer) else stored
 
 
-def emit_widen(builder: Any, value: Any) -> Any:
-    """LLVM code for `widen`, on a scalar or a vector. A bfloat16 is the top half of a float32."""
+def emit_from_bfloat16(builder: Any, value: Any) -> Any:
+    """On a scalar or a vector; any other type passes through. It is the top half of a float32."""
     is_vector = isinstance(value.type, ir.VectorType)
-    if (value.type.element if is_vector else value.type) != ir.IntType(16):
+    if (value.type.element if is_vector else value.type) != _HALF:
         return value
-    word, single = ir.IntType(32), ir.FloatType()
+    word, single = _WORD, _SINGLE
     if is_vector:
         word, single = (ir.VectorType(lane, value.type.count) for lane in (word, single))
     return builder.bitcast(builder.shl(builder.zext(value, word), word(16)), single)
 
 
-@intrinsic
-def widen(_: Any, value: Any) -> Any:
-    """bfloat16 bits as a float32. Any other value is returned as it is."""
-    return arithmetic_type(value)(value), lambda _, builder, __, args: emit_widen(builder, *args)
+def _emit_from_float16(b: Any, value: Any) -> Any:
+    bits = b.zext(value, _WORD)
+    size = b.and_(bits, _WORD(0x7FFF))
+    shifted = b.shl(size, _WORD(13))
+    tiny = b.bitcast(b.fmul(b.sitofp(size, _SINGLE), _SINGLE(2.0**-24)), _WORD)
+    result = b.select(
+        b.icmp_unsigned("<", size, _WORD(0x400)), tiny, b.add(shifted, _WORD(_REBIAS))
+    )
+    is_special = b.icmp_unsigned(">=", size, _WORD(0x7C00))
+    result = b.select(is_special, b.or_(shifted, _WORD(_INFINITY)), result)
+    return b.bitcast(b.or_(result, b.shl(b.xor(bits, size), _WORD(16))), _SINGLE)
+
+
+def _emit_rounded_shift(b: Any, bits: Any, places: int) -> Any:
+    """bits >> places, to nearest, with ties to even."""
+    odd = b.and_(b.lshr(bits, _WORD(places)), _WORD(1))
+    return b.lshr(b.add(bits, b.add(odd, _WORD((1 << places - 1) - 1))), _WORD(places))
+
+
+def _emit_to_bfloat16(b: Any, value: Any) -> Any:
+    rounded = _emit_rounded_shift(b, b.bitcast(value, _WORD), 16)
+    return b.trunc(b.select(b.fcmp_unordered("uno", value, value), _WORD(0x7FC0), rounded), _HALF)
+
+
+def _emit_to_float16(b: Any, value: Any) -> Any:
+    bits = b.bitcast(value, _WORD)
+    size = b.and_(bits, _WORD(0x7FFFFFFF))
+    normal = _emit_rounded_shift(b, b.sub(size, _WORD(_REBIAS)), 13)
+    # Beside 0.5, a float32's last place is 2⁻²⁴, so this addition does a subnormal's rounding.
+    beside_half = b.bitcast(b.fadd(b.bitcast(size, _SINGLE), _SINGLE(0.5)), _WORD)
+    tiny = b.sub(beside_half, _WORD(126 << 23))
+    result = b.select(b.icmp_unsigned("<", size, _WORD(_SMALLEST_NORMAL)), tiny, normal)
+    result = b.select(b.icmp_unsigned(">", result, _WORD(0x7C00)), _WORD(0x7C00), result)
+    result = b.select(b.icmp_unsigned(">", size, _WORD(_INFINITY)), _WORD(0x7E00), result)
+    return b.trunc(b.or_(result, b.lshr(b.xor(bits, size), _WORD(16))), _HALF)
+
+
+def define_widen(_: Any, value: Any) -> Any:
+    """A stored value in its arithmetic type: float32 for 16-bit floats, int64 for integers."""
+    wide = arithmetic_type(value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        convert = {types.uint16: emit_from_bfloat16, types.int16: _emit_from_float16}.get(value)
+        return convert(builder, *args) if convert else context.cast(builder, *args, value, wide)
+
+    return wide(value), emit
+
+
+def define_narrow(_: Any, value: Any, array: Any) -> Any:
+    """`value` as `array` stores it: floats round to nearest even, and integers wrap."""
+    stored, wide = array.dtype, arithmetic_type(array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        convert = {types.uint16: _emit_to_bfloat16, types.int16: _emit_to_float16}.get(stored)
+        return (
+            convert(builder, args[0]) if convert else context.cast(builder, args[0], wide, stored)
+        )
+
+    return stored(wide, array), emit
+
+
+widen, narrow = intrinsic(define_widen), intrinsic(define_narrow)

@@ -11,13 +11,13 @@ from llvmlite import ir
 from numba import types
 
 from companion.hardware.cuda import SIMULATED, compute_capability, intrinsic
-from companion.hardware.floats import arithmetic_type, emit_widen
+from companion.hardware.floats import BITS_TYPES, define_narrow, define_widen
 
 ALIGNMENT = 16
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
-def _instruction(stand_in: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+def instruction(stand_in: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
     return lambda define: stand_in if SIMULATED else intrinsic(define)
 
 
@@ -58,11 +58,21 @@ def _simulate_unrolled(count: int, step: Callable[..., None], args: tuple) -> No
         step(i, *args)
 
 
+def _format_of(dtype: np.dtype) -> np.dtype:
+    return next((named for named, bits in BITS_TYPES.items() if bits == dtype), dtype)
+
+
 def _simulate_widen(value: Any) -> Any:
-    return (np.uint32(value) << 16).view(np.float32) if value.dtype == np.uint16 else value
+    if value.itemsize == 2:
+        return np.float32(value.view(_format_of(value.dtype)))
+    return value if value.dtype.kind == "f" else np.int64(value)
 
 
-@_instruction(_simulate_load4)
+def _simulate_narrow(value: Any, array: Any) -> Any:
+    return np.asarray(value).astype(_format_of(array.dtype)).view(array.dtype)[()]
+
+
+@instruction(_simulate_load4)
 def load4(_: Any, array: Any, index: Any) -> Any:
     """array[index : index + 4], as a tuple."""
 
@@ -74,7 +84,7 @@ def load4(_: Any, array: Any, index: Any) -> Any:
     return types.UniTuple(array.dtype, 4)(array, types.intp), emit
 
 
-@_instruction(_simulate_store4)
+@instruction(_simulate_store4)
 def store4(_: Any, array: Any, index: Any, values: Any) -> Any:
     """array[index : index + 4] = values."""
 
@@ -88,7 +98,7 @@ def store4(_: Any, array: Any, index: Any, values: Any) -> Any:
     return types.void(array, types.intp, types.UniTuple(array.dtype, 4)), emit
 
 
-@_instruction(_simulate_copy4)
+@instruction(_simulate_copy4)
 def start_copy4(_: Any, target: Any, target_index: Any, source: Any, source_index: Any) -> Any:
     """Start to copy four values from global to shared memory, using no registers.
 
@@ -109,7 +119,7 @@ def start_copy4(_: Any, target: Any, target_index: Any, source: Any, source_inde
     return types.void(target, types.intp, source, types.intp), emit
 
 
-@_instruction(lambda: None)
+@instruction(lambda: None)
 def await_copies(_: Any) -> Any:
     """Wait for this thread's copies. Other threads see them only after a barrier."""
 
@@ -120,7 +130,7 @@ def await_copies(_: Any) -> Any:
     return types.void(), emit
 
 
-@_instruction(_simulate_unrolled)
+@instruction(_simulate_unrolled)
 def unrolled(typing: Any, count: Any, step: Any, args: Any) -> Any:
     """`for i in range(count): step(i, *args)`, written out in full, as by `#pragma unroll`.
 
@@ -139,7 +149,5 @@ def unrolled(typing: Any, count: Any, step: Any, args: Any) -> Any:
     return types.void(count, step, args), emit
 
 
-@_instruction(_simulate_widen)
-def widen(_: Any, value: Any) -> Any:
-    """bfloat16 bits as a float32. Any other value is returned as it is."""
-    return arithmetic_type(value)(value), lambda _, builder, __, args: emit_widen(builder, *args)
+widen = instruction(_simulate_widen)(define_widen)
+narrow = instruction(_simulate_narrow)(define_narrow)

@@ -1,5 +1,6 @@
 """Launching kernels in order with the caller's own GPU work."""
 
+import ctypes
 import math
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -41,7 +42,7 @@ def _scratch_pool(device: int) -> Any:
 
 
 class Queue:
-    """One call's launches and scratch memory. Nothing here waits, so a graph can capture it."""
+    """One call's launches and scratch memory. Until it reads, a graph can capture it."""
 
     def __init__(self, device: int, stream: int, on_exit: ExitStack) -> None:
         self._device, self._stream, self._on_exit = device, stream, on_exit
@@ -54,12 +55,35 @@ class Queue:
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> DeviceView:
         """Dense scratch memory, which lasts until the call's last launch has finished."""
         if SIMULATED:
-            return view_of(cuda.to_device(np.full(shape, np.nan).astype(dtype)))
+            return view_of(
+                cuda.to_device(np.full(shape, np.nan if dtype.kind == "f" else 77, dtype))
+            )
         size = max(1, math.prod(shape) * dtype.itemsize)
         pool = _scratch_pool(self._device)
         address = call_driver("cuMemAllocFromPoolAsync", size, pool, self._stream)
         self._on_exit.callback(call_driver, "cuMemFreeAsync", address, self._stream)
         return DeviceView(int(address), shape, dense_strides(shape, dtype.itemsize), dtype)
+
+    def zeroed(self, scratch: DeviceView) -> DeviceView:
+        """Fill dense memory with zeros."""
+        size = scratch.size * scratch.itemsize
+        if SIMULATED:
+            ctypes.memset(scratch.address, 0, size)
+        else:
+            call_driver("cuMemsetD8Async", scratch.address, 0, size, self._stream)
+        return scratch
+
+    def read(self, view: DeviceView) -> np.ndarray:
+        """A copy on the host. This alone waits for the GPU, so a graph cannot capture it."""
+        span, origin = view.flat()
+        memory = np.empty(span.length, view.dtype)
+        if SIMULATED:
+            ctypes.memmove(memory.ctypes.data, span.address, memory.nbytes)
+        else:
+            copy = memory.ctypes.data, span.address, memory.nbytes, self._stream
+            call_driver("cuMemcpyDtoHAsync", *copy)
+            call_driver("cuStreamSynchronize", self._stream)
+        return np.ndarray(view.shape, view.dtype, memory, origin * view.itemsize, view.strides)
 
 
 def _run_after(later: int, earlier: int) -> None:

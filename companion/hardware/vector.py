@@ -16,7 +16,7 @@ from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, models, overload, register_model
 
 from companion.hardware.cpu import compiled
-from companion.hardware.floats import arithmetic_type, emit_widen
+from companion.hardware.floats import arithmetic_type, emit_from_bfloat16
 
 CACHE_LINE_BYTES = 64
 _features = numba.config.CPU_FEATURES
@@ -96,7 +96,7 @@ def load(_: Any, array: Any, position: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         stored = builder.load(_pointer(context, builder, signature, args), align=1)
-        return emit_widen(builder, stored)
+        return emit_from_bfloat16(builder, stored)
 
     return Vector(array.dtype)(array, position), emit
 
@@ -115,7 +115,7 @@ def gather(_: Any, array: Any, position: Any) -> Any:
             offset = builder.mul(stride, stride.type(lane))
             item = cgutils.pointer_add(builder, start, offset, stored.type.element.as_pointer())
             stored = builder.insert_element(stored, builder.load(item, align=1), _INT32(lane))
-        return emit_widen(builder, stored)
+        return emit_from_bfloat16(builder, stored)
 
     return vector(array, position), emit
 
@@ -130,21 +130,29 @@ def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
     return types.void(array, position, Vector(array.dtype)), emit
 
 
+def _prefetcher(size: int) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        start = builder.bitcast(_pointer(context, builder, signature, args), cgutils.voidptr_t)
+        hints = _INT32(0), _INT32(3), _INT32(1)  # for reading, into the nearest cache, as data
+        for offset in range(0, size, CACHE_LINE_BYTES):
+            line = builder.gep(start, [_INT32(offset)])
+            _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, *hints)
+
+    return emit
+
+
 @intrinsic
 def prefetch(_: Any, array: Any, position: Any) -> Any:
     """Start to bring the vector at `array[position]` into cache. Harmless out of bounds."""
+    return types.void(array, position), _prefetcher(
+        Vector(array.dtype).lanes * array.dtype.bitwidth // 8
+    )
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        start = builder.bitcast(_pointer(context, builder, signature, args), cgutils.voidptr_t)
-        for_reading, keep_close, is_data = _INT32(0), _INT32(3), _INT32(1)
-        size = Vector(array.dtype).lanes * array.dtype.bitwidth // 8
-        for offset in range(0, size, CACHE_LINE_BYTES):
-            line = builder.gep(start, [_INT32(offset)])
-            _call(
-                builder, "llvm.prefetch.p0", ir.VoidType(), line, for_reading, keep_close, is_data
-            )
 
-    return types.void(array, position), emit
+@intrinsic
+def prefetch_line(_: Any, array: Any, position: Any) -> Any:
+    """As `prefetch`, for the one cache line that holds `array[position]`."""
+    return types.void(array, position), _prefetcher(CACHE_LINE_BYTES)
 
 
 @intrinsic

@@ -109,6 +109,24 @@ def overlap(first: Array, second: Array) -> bool:
         return True
 
 
+def same_view(first: Array, second: Array) -> bool:
+    def describe(array: Array) -> tuple:
+        address = array.ctypes.data if isinstance(array, np.ndarray) else array.address
+        steps = [
+            (length, stride * (length > 1))
+            for length, stride in zip(array.shape, array.strides, strict=True)
+        ]
+        return address, steps
+
+    return first is second or describe(first) == describe(second)
+
+
+def copy_of(device: Any, array: Array) -> Array:
+    copy = device.empty(array.shape, array.dtype)
+    device.copy(array, copy)
+    return copy
+
+
 def as_real(name: str, value: Any) -> float:
     if type(value) is not float and type(value) is not int:
         if getattr(value, "shape", None) == ():  # a NumPy scalar, or an array of no dimensions

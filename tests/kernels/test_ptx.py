@@ -1,11 +1,12 @@
 """The GPU kernels compile, with no GPU, to the instructions that their speed depends on."""
 
 import pytest
-from numba import boolean, float32, float64, int64, types, uint16
+from numba import boolean, float32, float64, int16, int32, int64, types, uint16
 
 from companion.bench import gpu as ceilings
 from companion.hardware.cuda import CAN_COMPILE, compile_to_ptx
 from companion.kernels.gemm import gpu_passes, gpu_small, gpu_steps, gpu_tiled
+from companion.kernels.scatter import gpu_global, gpu_shared
 
 pytestmark = pytest.mark.skipif(not CAN_COMPILE, reason="needs the gpu extra")
 
@@ -25,7 +26,47 @@ def small(dtype, b_dtype):
     return *view(dtype), *view(b_dtype), int64, *view(dtype), PAIR, dtype, dtype
 
 
+TRIPLE, QUAD = types.UniTuple(int64, 3), types.UniTuple(int64, 4)
+
+
+def cells(dtype):
+    """The target and its width, and the index."""
+    return dtype[::1], QUAD, int64, int64[::1], QUAD
+
+
+def chunks(dtype, total):
+    return dtype[::1], QUAD, *cells(dtype), dtype[::1], QUAD, int64, QUAD, total, total[::1]
+
+
+def staged(dtype, total):
+    scratch = total[::1], int32[::1], int64[::1], QUAD
+    return TRIPLE, int64, boolean, *cells(dtype), dtype[::1], QUAD, *scratch, QUAD, total
+
+
 KERNELS = {
+    "scatter in shared": (
+        gpu_shared.scatter_chunks,
+        chunks(float32, float32),
+        ["atom.shared.add.f32", "atom.shared.cas"],
+    ),
+    "scatter float16 in shared": (
+        gpu_shared.scatter_chunks,
+        chunks(int16, float32),
+        ["atom.shared"],
+    ),
+    "scatter staged": (gpu_global.staged_pass, staged(uint16, float32), ["atom.global.cas"]),
+    "scatter directly": (
+        gpu_global.update_directly,
+        (TRIPLE, *cells(float32), F32, QUAD, int64, int32[::1], QUAD),
+        ["global.add.f32"],
+    ),
+    "scatter reset": (gpu_global.reset_directly, (TRIPLE, *cells(float32), float32), ["st.global"]),
+    "scatter copy": (gpu_global.copy, (TRIPLE, F32, QUAD, F32, QUAD), ["st.global"]),
+    "scatter check": (
+        gpu_global.flag_outside,
+        (TRIPLE, int64[::1], QUAD, int64, int32[::1]),
+        ["st.global"],
+    ),
     "tiled": (gpu_tiled.multiply_kernel(4), tiled(float32), ["cp.async.cg", "st.global.v4"]),
     "tiled float64": (gpu_tiled.multiply_kernel(8), tiled(float64), ["fma.rn.f64"]),
     "small": (gpu_small.multiply, small(float32, float32), ["ld.shared.v4"]),

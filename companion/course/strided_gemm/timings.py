@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from companion.bench.gemm import DEPTHS, depth_sweep, tuning_steps
-from companion.bench.results import PEERS
+from companion.bench.results import is_peer
 from companion.course.figures import (
     BLUE,
     GREEN,
@@ -68,7 +68,7 @@ def plot_versions(device: str) -> Picture:
 
 def _draw_steps(figure: Figure, results: Results) -> Caption:
     (case,) = results.measurements
-    steps = [name for name in case.times_us if name not in ("tuned", *PEERS)]
+    steps = [name for name in case.times_us if name != "tuned" and not is_peer(name)]
     names = [*steps, "tuned", *filter(None, [case.fastest_peer])]
     rates = [case.flops / case.median_us(name) / 1e3 for name in names]
     colours = [GREY] * len(steps) + [BLUE, GREEN]

@@ -116,9 +116,9 @@ def _compute(
     if alpha == 0 or not a.size:  # no product: not even a NaN in A, B or alpha may reach C
         a, b, alpha = a[:, :0], b[:0, :], alpha if math.isfinite(alpha) else 0.0
     if arguments.overlap(a, c):
-        a = _copy(device, a)
+        a = arguments.copy_of(device, a)
     if arguments.overlap(b, c):
-        b = _copy(device, b)
+        b = arguments.copy_of(device, b)
     run(device, a, b, c, alpha, beta)
 
 
@@ -128,9 +128,3 @@ def _compute_fresh(
     if run is not tuned and alpha != 1:  # they read C; the caller cannot have put a NaN in this one
         _compute(tuned, device, a, b, c, alpha=0.0, beta=0.0)
     _compute(run, device, a, b, c, alpha, 0.0)
-
-
-def _copy(device: Backend, operand: Array) -> Array:
-    copy = device.empty(operand.shape, operand.dtype)
-    device.copy(operand, copy)
-    return copy

@@ -1,0 +1,161 @@
+"""Choosing between the two GPU scatters, and launching them."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from companion.hardware.device import DeviceView, dense_strides
+from companion.hardware.queue import Queue
+from companion.kernels.layout import restride, three_axis_views
+from companion.kernels.scatter import gpu_global, gpu_shared, rules
+from companion.kernels.scatter.gpu_global import LOAD, RESET, STORE, UPDATE
+from companion.kernels.scatter.plan import MEAN, REPLACE, SPARSE, Plan
+
+GRID_LIMIT = 65_535  # blocks along y and z
+SCRATCH_CELLS = 1 << 23  # rows go through the scratch in batches of this size, or one at a time
+INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
+FEWEST_BLOCKS, FEWEST_CELLS = 64, 256  # for shared memory; fewer would leave the GPU idle
+
+
+def _flat(view: DeviceView) -> tuple[Any, tuple[int, ...]]:
+    span, origin = view.flat()
+    return span, (origin, *view.steps)
+
+
+def _batches(views: tuple[DeviceView, ...], rows: int, lanes: int) -> Iterator[list[DeviceView]]:
+    outer, _, all_lanes = views[0].shape
+    for top, left in itertools.product(range(0, outer, rows), range(0, all_lanes, lanes)):
+        yield [view[top : top + rows, :, left : left + lanes] for view in views]
+
+
+def prefers_shared(target: DeviceView, updates: int, chunk: int, visits_every_cell: bool) -> bool:
+    """Whether rows in shared memory beat global atomics."""
+    outer, width, lanes = target.shape
+    chunks = -(-width // chunk)
+    fills_the_gpu = (
+        lanes == 1 and outer * chunks >= FEWEST_BLOCKS and width + updates >= FEWEST_CELLS
+    )
+    rescans_little = (chunks - 1) * updates <= width + 2 * updates
+    return fills_the_gpu and rescans_little and (visits_every_cell or SPARSE * updates >= width)
+
+
+class Gpu:
+    def __init__(self, queue: Queue) -> None:
+        self.queue, self.empty, self.read = queue, queue.empty, queue.read
+        self._scratch: dict[str, DeviceView] = {}
+
+    def _walk(self, kernel: Any, shape: tuple[int, ...], *args: Any) -> None:
+        outer, places, lanes = shape
+        across = min(gpu_global.THREADS, 1 << (lanes - 1).bit_length())
+        down = gpu_global.THREADS // across
+        blocks = -(-places // (down * gpu_global.PER_THREAD)), outer, -(-lanes // across)
+        self.queue.launch(kernel, blocks, (across, down), shape, *args)
+
+    def _walkable(self, *views: DeviceView) -> Iterator[list[DeviceView]]:
+        """Same-shaped arrays in pieces that fit a grid, whichever way is quickest to walk."""
+        axis = max(range(views[0].ndim), key=views[0].shape.__getitem__)
+        for piece in three_axis_views(axis, *views):
+            yield from _batches(piece, GRID_LIMIT, GRID_LIMIT * gpu_global.THREADS)
+
+    def copy(self, source: DeviceView, target: DeviceView) -> None:
+        for to, origin in self._walkable(target, source):
+            self._walk(gpu_global.copy, to.shape, *_flat(origin), *_flat(to))
+
+    def any_outside(self, index: DeviceView, width: int) -> bool:
+        flag = self.queue.zeroed(self.empty((1,), INT32))
+        for (piece,) in self._walkable(index):
+            self._walk(gpu_global.flag_outside, piece.shape, *_flat(piece), width, flag.flat()[0])
+        return bool(self.read(flag)[0])
+
+    def scatter(
+        self, source: DeviceView, target: DeviceView, dim: int, index: DeviceView, src: DeviceView,
+        reduction: int, include_self: bool, plan: Plan,
+    ) -> bool:  # fmt: skip
+        """Gives False: to learn whether it skipped an update would mean waiting for the GPU."""
+        total_type = rules.total_type(target.dtype)
+        rule = reduction, int(include_self), int(plan.counted), int(total_type.kind == "f")
+        identity = rules.identity(reduction, target.dtype)
+        has_rows_without_updates = target.size // target.shape[dim] > index.size // index.shape[dim]
+        if source is not target and has_rows_without_updates:
+            self.copy(source, target)
+            source = target
+        staged = plan.widened or reduction in (MEAN, REPLACE) or target.itemsize < 4
+        visits_every_cell = source is not target or (plan.whole_row and plan.widened)
+        chunk = gpu_shared.CHUNK_BYTES // total_type.itemsize
+        for to, origin, at, values in three_axis_views(dim, target, source, index, src):
+            if prefers_shared(to, at.shape[1], chunk, visits_every_cell):
+                self._in_shared((to, origin, at, values), rule, identity, chunk)
+                continue
+            if source is not target:
+                self.copy(origin, to)
+            if staged:
+                by_cell = plan.whole_row or SPARSE * at.shape[1] >= to.shape[1]
+                self._staged((to, at, values), rule, identity, by_cell)
+            else:
+                self._direct((to, at, values), rule, identity)
+        return False
+
+    def _in_shared(self, views: tuple, rule: tuple, identity: Any, chunk: int) -> None:
+        reduction, _, counted, is_float = rule
+        extra_bytes = 4 * (counted or reduction == REPLACE) + 8 * (
+            reduction == MEAN and not is_float
+        )
+        like_totals = DeviceView(0, (0,), (identity.itemsize,), identity.dtype).flat()[0]
+        for to, origin, at, values in _batches(views, GRID_LIMIT, 1):
+            rows, width, _ = to.shape
+            self.queue.launch(
+                gpu_shared.scatter_chunks, (-(-width // chunk), rows), gpu_shared.THREADS,
+                *_flat(origin), *_flat(to), width, *_flat(at), *_flat(values), at.shape[1],
+                rule, identity, like_totals,
+                shared_bytes=gpu_shared.CHUNK_BYTES + chunk * extra_bytes,
+            )  # fmt: skip
+
+    def _scratch_for(
+        self, name: str, like: DeviceView, dtype: np.dtype, needed: bool
+    ) -> DeviceView:
+        """One allocation serves every batch, because the first is the largest."""
+        shape = like.shape if needed else (0, 0, 0)
+        if name not in self._scratch:
+            self._scratch[name] = self.empty(shape, dtype)
+        return restride(self._scratch[name], shape, dense_strides(shape, dtype.itemsize))
+
+    def _batches_for(self, views: tuple, has_scratch: bool) -> Iterator[list[DeviceView]]:
+        _, width, lanes = views[0].shape
+        most_rows = max(1, SCRATCH_CELLS // width) if has_scratch else GRID_LIMIT * lanes
+        lanes = min(lanes, most_rows, GRID_LIMIT * gpu_global.THREADS)
+        return _batches(views, min(GRID_LIMIT, most_rows // lanes), lanes)
+
+    def _direct(self, views: tuple, rule: tuple, identity: Any) -> None:
+        reduction, include_self, counted, _ = rule
+        for to, at, values in self._batches_for(views, counted):
+            counts = self._scratch_for("counts", to, INT32, counted)
+            if counted:
+                self.queue.zeroed(counts)
+            cells = *_flat(to), to.shape[1], *_flat(at)
+            if not include_self:
+                self._walk(gpu_global.reset_directly, at.shape, *cells, identity)
+            self._walk(
+                gpu_global.update_directly,
+                at.shape,
+                *cells,
+                *_flat(values),
+                reduction,
+                *_flat(counts),
+            )
+
+    def _staged(self, views: tuple, rule: tuple, identity: Any, by_cell: bool) -> None:
+        reduction, include_self, counted, is_float = rule
+        for to, at, values in self._batches_for(views, True):
+            totals, slots = _flat(self._scratch_for("totals", to, identity.dtype, True))
+            counts = self._scratch_for("counts", to, INT32, counted or reduction == REPLACE)
+            highs = self._scratch_for("highs", to, INT64, reduction == MEAN and not is_float)
+            args = (
+                *_flat(to), to.shape[1], *_flat(at), *_flat(values),
+                totals, counts.flat()[0], highs.flat()[0], slots, rule, identity,
+            )  # fmt: skip
+            for stage in (LOAD, UPDATE, STORE) if include_self else (LOAD, RESET, UPDATE, STORE):
+                over_cells = by_cell and stage in (LOAD, STORE)
+                shape = to.shape if over_cells else at.shape
+                self._walk(gpu_global.staged_pass, shape, stage, over_cells, *args)

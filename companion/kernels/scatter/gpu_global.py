@@ -1,0 +1,143 @@
+"""Scatter on the GPU, with atomics in global memory. Its cost follows the updates.
+
+Each kernel walks a shape of [outer, place, lane]. A block is lanes × places, so a warp touches
+neighbours whether the scatter is along the last axis or along the first.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from companion.hardware.cuda import cuda, device_function, kernel
+from companion.hardware.ptx import unrolled, widen
+from companion.kernels.scatter.gpu_cells import (
+    add_hit,
+    combine_atomically,
+    offset,
+    result,
+    start_total,
+)
+from companion.kernels.scatter.plan import REPLACE
+
+THREADS = 256
+PER_THREAD = 4  # places, whose loads are in flight together
+LOAD, RESET, UPDATE, STORE = range(4)
+
+
+@device_function
+def position(shape: tuple) -> tuple:
+    """This thread's outer index, first place and lane, and how many places lie ahead of it."""
+    lane = np.int64(cuda.blockIdx.z) * cuda.blockDim.x + cuda.threadIdx.x
+    first = np.int64(cuda.blockIdx.x) * cuda.blockDim.y * PER_THREAD + cuda.threadIdx.y
+    return np.int64(cuda.blockIdx.y), first, lane, shape[1] - first if lane < shape[2] else 0
+
+
+@device_function
+def fetch(part: int, values: Any, array: Any, layout: tuple, at: tuple) -> None:
+    outer, first, lane, ahead = at
+    if part * cuda.blockDim.y < ahead:
+        values[part] = array[offset(layout, outer, first + part * cuda.blockDim.y, lane)]
+
+
+@device_function
+def put(part: int, values: Any, array: Any, layout: tuple, at: tuple) -> None:
+    outer, first, lane, ahead = at
+    if part * cuda.blockDim.y < ahead:
+        array[offset(layout, outer, first + part * cuda.blockDim.y, lane)] = values[part]
+
+
+@kernel(THREADS)
+def copy(shape: tuple, source: Any, source_layout: tuple, target: Any, layout: tuple) -> None:
+    values, at = cuda.local.array(PER_THREAD, source.dtype), position(shape)
+    unrolled(PER_THREAD, fetch, (values, source, source_layout, at))
+    unrolled(PER_THREAD, put, (values, target, layout, at))
+
+
+@kernel(THREADS)
+def flag_outside(shape: tuple, index: Any, layout: tuple, width: int, flag: Any) -> None:
+    cells = cuda.local.array(PER_THREAD, index.dtype)
+    for part in range(PER_THREAD):
+        cells[part] = 0
+    unrolled(PER_THREAD, fetch, (cells, index, layout, position(shape)))
+    for part in range(PER_THREAD):
+        if not 0 <= cells[part] < width:
+            flag[0] = 1
+
+
+@device_function
+def update_in_target(
+    part: int, cells: Any, values: Any, target: Any, layout: tuple, width: int, at: tuple,
+    reduction: int, counts: Any, counts_layout: tuple,
+) -> None:  # fmt: skip
+    outer, _, lane, ahead = at
+    if part * cuda.blockDim.y < ahead and 0 <= cells[part] < width:
+        combine_atomically(
+            reduction, target, offset(layout, outer, cells[part], lane), values[part]
+        )
+        if len(counts):
+            cuda.atomic.add(counts, offset(counts_layout, outer, cells[part], lane), 1)
+
+
+@kernel(THREADS)
+def update_directly(
+    shape: tuple, target: Any, layout: tuple, width: int, index: Any, index_layout: tuple,
+    src: Any, src_layout: tuple, reduction: int, counts: Any, counts_layout: tuple,
+) -> None:  # fmt: skip
+    """For types that have atomics. With no counts to keep, `counts` is empty."""
+    cells, values = (
+        cuda.local.array(PER_THREAD, index.dtype),
+        cuda.local.array(PER_THREAD, src.dtype),
+    )
+    at = position(shape)
+    unrolled(PER_THREAD, fetch, (cells, index, index_layout, at))
+    unrolled(PER_THREAD, fetch, (values, src, src_layout, at))
+    args = cells, values, target, layout, width, at, reduction, counts, counts_layout
+    unrolled(PER_THREAD, update_in_target, args)
+
+
+@kernel(THREADS)
+def reset_directly(
+    shape: tuple,
+    target: Any,
+    layout: tuple,
+    width: int,
+    index: Any,
+    index_layout: tuple,
+    identity: Any,
+) -> None:
+    outer, first, lane, ahead = position(shape)
+    for place in range(first, first + min(ahead, PER_THREAD * cuda.blockDim.y), cuda.blockDim.y):
+        cell = index[offset(index_layout, outer, place, lane)]
+        if 0 <= cell < width:
+            target[offset(layout, outer, cell, lane)] = identity
+
+
+@kernel(THREADS)
+def staged_pass(
+    shape: tuple, stage: int, by_cell: bool, target: Any, layout: tuple, width: int,
+    index: Any, index_layout: tuple, src: Any, src_layout: tuple,
+    totals: Any, counts: Any, highs: Any, slots: tuple, rule: tuple, identity: Any,
+) -> None:  # fmt: skip
+    """One pass of a scatter whose totals are in scratch: over every cell, or over the updates.
+
+    Updates that hit one cell repeat its LOAD, RESET and STORE. Each writes the same value, and
+    reads nothing that its own pass writes, so the order does not matter.
+    """
+    outer, first, lane, ahead = position(shape)
+    scratch = totals, counts, highs
+    for place in range(first, first + min(ahead, PER_THREAD * cuda.blockDim.y), cuda.blockDim.y):
+        cell = place if by_cell else index[offset(index_layout, outer, place, lane)]
+        if not 0 <= cell < width:
+            continue
+        slot, at = offset(slots, outer, cell, lane), offset(layout, outer, cell, lane)
+        if stage == LOAD:
+            start_total(rule, scratch, slot, widen(target[at]))
+            if rule[2] or rule[0] == REPLACE:
+                counts[slot] = 0
+        elif stage == RESET:
+            start_total(rule, scratch, slot, identity)
+        elif stage == UPDATE:
+            add_hit(rule, scratch, slot, place, src[offset(src_layout, outer, place, lane)])
+        else:
+            row = offset(src_layout, outer, 0, lane)
+            target[at] = result(rule, scratch, slot, src, row, src_layout[2])
