@@ -34,9 +34,10 @@ class Problem:
         self.places = rng.integers(width, size=(updates, 1) if is_graph else (rows, updates))
         self.input, self.src, self.distinct = map(rig.put, (self.old, self.values, self.places))
         self.index = rig.broadcast(self.distinct, self.values.shape)
-        # A graph cannot hold an allocation of numba's, so on the GPU everyone is given an output.
         self.spare = self.input if in_place else rig.put(self.old)
-        self.out = self.spare if in_place or rig.device == "gpu" else None
+        # On the CPU, a given `out` costs us a pass to check the index. A new one costs page faults.
+        prefers_new = rig.device == "cpu" and self.places.nbytes > self.old.nbytes
+        self.out = None if prefers_new and not in_place else self.spare
         self.sample = np.unique(np.linspace(0, rows - 1, 8).astype(int))
 
     def ours(self, strategy: str, check_index: bool) -> Callable[[], Any]:

@@ -50,11 +50,13 @@ def name_variant(function: Callable[..., Any]) -> None:
     """Put a closure's constants in its name, which is both its cache key and its linker symbol.
 
     Two closures cached by different processes could otherwise share a symbol, and one would run
-    in the other's place. So a compiled closure may capture only values with a stable repr.
+    in the other's place. So a compiled closure may capture only functions, and values with a
+    stable repr.
     """
     if function.__closure__:
-        constants = _digest(*(cell.cell_contents for cell in function.__closure__))
-        function.__qualname__ += f"_{constants}"
+        captured = [cell.cell_contents for cell in function.__closure__]
+        names = [(x.__module__, x.__qualname__) if callable(x) else x for x in captured]
+        function.__qualname__ += f"_{_digest(*names)}"
 
 
 class DiskCache(NullCache):

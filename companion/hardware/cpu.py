@@ -5,6 +5,8 @@ from typing import Any
 
 import numba
 import numpy as np
+from numba.core.imputils import impl_ret_borrowed
+from numba.extending import intrinsic
 
 from companion.hardware.cache import DiskCache, name_variant
 
@@ -33,6 +35,16 @@ def inlined(function: Callable[..., Any]) -> Any:
     """A helper that becomes part of its caller. It may not allocate, so it counts no references."""
     name_variant(function)
     return numba.njit(function, **_OPTIONS, forceinline=True, no_cpython_wrapper=True, _nrt=False)
+
+
+@intrinsic
+def as_dense(_: Any, array: Any) -> Any:
+    """The same 1-D array, with the promise that it has unit stride. The caller must have checked."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return impl_ret_borrowed(context, builder, signature.return_type, args[0])
+
+    return array.copy(layout="C")(array), emit
 
 
 def any_view(dtype: np.dtype, ndim: int, *, readonly: bool = True) -> Any:

@@ -1,7 +1,7 @@
 """16-bit floats, which numba lacks on the CPU. Kernels see their bits, and convert as they go.
 
 The integer type names the format: uint16 is bfloat16, and int16 is float16. Conversions are plain
-integer code, so they need no F16C and are the same on every CPU and GPU.
+integer code, which any CPU or GPU can run, unless the CPU has F16C's instructions for float16.
 """
 
 from typing import Any
@@ -10,6 +10,7 @@ import ml_dtypes
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.cpu import CPUContext
 from numba.extending import intrinsic
 
 BFLOAT16, FLOAT16 = np.dtype(ml_dtypes.bfloat16), np.dtype(np.float16)
@@ -85,12 +86,25 @@ def _emit_to_float16(b: Any, value: Any) -> Any:
     return b.trunc(b.or_(result, b.lshr(b.xor(bits, size), _WORD(16))), _HALF)
 
 
+def _float16_converters(context: Any) -> tuple[Any, Any]:
+    """To float32 and back. Without F16C, LLVM would call a library function that numba lacks."""
+    if isinstance(context, CPUContext) and "+f16c" in context.codegen().magic_tuple()[2]:
+        return (
+            lambda b, bits: b.fpext(b.bitcast(bits, ir.HalfType()), _SINGLE),
+            lambda b, value: b.bitcast(b.fptrunc(value, ir.HalfType()), _HALF),
+        )
+    return _emit_from_float16, _emit_to_float16
+
+
 def define_widen(_: Any, value: Any) -> Any:
     """A stored value in its arithmetic type: float32 for 16-bit floats, int64 for integers."""
     wide = arithmetic_type(value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        convert = {types.uint16: emit_from_bfloat16, types.int16: _emit_from_float16}.get(value)
+        convert = {
+            types.uint16: emit_from_bfloat16,
+            types.int16: _float16_converters(context)[0],
+        }.get(value)
         return convert(builder, *args) if convert else context.cast(builder, *args, value, wide)
 
     return wide(value), emit
@@ -101,7 +115,10 @@ def define_narrow(_: Any, value: Any, array: Any) -> Any:
     stored, wide = array.dtype, arithmetic_type(array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        convert = {types.uint16: _emit_to_bfloat16, types.int16: _emit_to_float16}.get(stored)
+        convert = {
+            types.uint16: _emit_to_bfloat16,
+            types.int16: _float16_converters(context)[1],
+        }.get(stored)
         return (
             convert(builder, args[0]) if convert else context.cast(builder, args[0], wide, stored)
         )

@@ -6,23 +6,39 @@ from typing import Any
 import numba
 import numpy as np
 
-from companion.hardware.cpu import any_view
+from companion.hardware.cpu import any_view, threaded
 from companion.hardware.floats import arithmetic_type, as_bits
 from companion.hardware.threads import run_on_threads
 from companion.kernels.layout import three_axis_views
-from companion.kernels.scatter import cpu_rows, rules
+from companion.kernels.scatter import cpu_lanes, cpu_rows, rules
 from companion.kernels.scatter.plan import MEAN, SPARSE, Plan
 
 UPDATES_PER_THREAD = 30_000  # about 30 µs of work
 MOST_LANES, FEWEST_LANES = 128, 32  # in a panel; threads that wrote fewer would share cache lines
 
 
+def _on_threads(kernel: Any) -> Any:
+    @threaded
+    def share_out(
+        target: Any, index: Any, src: Any, options: tuple, identity: Any, panels: int, threads: int
+    ) -> int:
+        skipped = 0
+        for thread in numba.prange(threads):
+            first, last = np.intp(thread) * panels, (np.intp(thread) + 1) * panels
+            skipped += kernel(
+                target, index, src, options, identity, first // threads, last // threads
+            )
+        return skipped
+
+    return share_out
+
+
 @cache
-def _variant(dtype: np.dtype, index_dtype: np.dtype, threaded: bool) -> Any:
+def _variant(kernel: Any, dtype: np.dtype, index_dtype: np.dtype, on_threads: bool) -> Any:
     target = any_view(dtype, 3, readonly=False)
     views = target, any_view(index_dtype, 3), any_view(dtype, 3)
-    options, total = numba.types.UniTuple(numba.intp, 7), arithmetic_type(target.dtype)
-    kernel = cpu_rows.scatter_panels_threaded if threaded else cpu_rows.scatter_panels
+    options, total = numba.types.UniTuple(numba.intp, 6), arithmetic_type(target.dtype)
+    kernel = _on_threads(kernel) if on_threads else kernel
     return kernel.compile((*views, options, total, numba.intp, numba.intp))
 
 
@@ -60,24 +76,30 @@ def _scatter(
     (outer, width, lanes), updates = target.shape, index.shape[1]
     staged = plan.widened or reduction == MEAN
     compacts = staged and not plan.whole_row and SPARSE * updates < width
-    if index.strides[2] == 0:
-        index = index[:, :, :1]
-    # Compacting numbers one lane's cells, so lanes with indices of their own go one by one.
-    most_lanes = 1 if compacts and index.shape[2] > 1 else MOST_LANES
     is_float, identity = rules.total_type(dtype).kind == "f", rules.identity(reduction, dtype)
+    shares_index = index.strides[2] == 0
+    # Rows with their own sparse indices, and exact integer means, go one by one.
+    by_lanes = lanes > 1 and (shares_index or not compacts) and (is_float or not staged)
+    if by_lanes and shares_index:
+        index = index[:, :, :1]
+    kernels = cpu_lanes if by_lanes else cpu_rows
+    kernel = kernels.scatter_staged if staged else kernels.scatter_directly
     skipped = 0
 
     def run(threads: int) -> None:
         nonlocal skipped
         share = lanes if outer >= threads else max(FEWEST_LANES, -(-lanes // threads))
-        panel_lanes = min(lanes, share, most_lanes)
+        panel_lanes = min(lanes, share, MOST_LANES) if by_lanes else 1
         panels = outer * -(-lanes // panel_lanes)
-        flags = include_self, plan.counted, staged, compacts, is_float
-        options = reduction, *map(int, flags), panel_lanes
+        options = (
+            reduction,
+            *map(int, (include_self, plan.counted, compacts, is_float)),
+            panel_lanes,
+        )
         threads = min(threads, panels)
-        kernel = _variant(target.dtype, index.dtype, threads > 1)
+        call = _variant(kernel, target.dtype, index.dtype, threads > 1)
         bounds = (panels, threads) if threads > 1 else (0, panels)
-        skipped = kernel(target, index, src, options, identity, *bounds)
+        skipped = call(target, index, src, options, identity, *bounds)
 
     shares = src.size // UPDATES_PER_THREAD
     if shares < 2 or not run_on_threads(shares, run):
