@@ -130,10 +130,10 @@ def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
     return types.void(array, position, Vector(array.dtype)), emit
 
 
-def _prefetcher(size: int) -> Any:
+def _prefetcher(size: int, level: int) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         start = builder.bitcast(_pointer(context, builder, signature, args), cgutils.voidptr_t)
-        hints = _INT32(0), _INT32(3), _INT32(1)  # for reading, into the nearest cache, as data
+        hints = _INT32(0), _INT32(4 - level), _INT32(1)  # for reading, into that cache, as data
         for offset in range(0, size, CACHE_LINE_BYTES):
             line = builder.gep(start, [_INT32(offset)])
             _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, *hints)
@@ -145,14 +145,14 @@ def _prefetcher(size: int) -> Any:
 def prefetch(_: Any, array: Any, position: Any) -> Any:
     """Start to bring the vector at `array[position]` into cache. Harmless out of bounds."""
     return types.void(array, position), _prefetcher(
-        Vector(array.dtype).lanes * array.dtype.bitwidth // 8
+        Vector(array.dtype).lanes * array.dtype.bitwidth // 8, level=1
     )
 
 
 @intrinsic
 def prefetch_line(_: Any, array: Any, position: Any) -> Any:
-    """As `prefetch`, for the one cache line that holds `array[position]`."""
-    return types.void(array, position), _prefetcher(CACHE_LINE_BYTES)
+    """As `prefetch`, for one cache line. It stops at L2, which can wait for more lines at once."""
+    return types.void(array, position), _prefetcher(CACHE_LINE_BYTES, level=2)
 
 
 @intrinsic

@@ -17,7 +17,7 @@ from companion.kernels.scatter.plan import AMAX, AMIN, MEAN, PROD, REPLACE, SUM
 Array = np.ndarray
 
 RUN = 16  # updates between two rounds of prefetching
-STREAM_AHEAD, CELLS_AHEAD = 256, 32  # in updates
+STREAM_AHEAD, CELLS_AHEAD = 256, 64  # in updates
 CACHED_BYTES = 256 << 10  # a larger row misses the cache on most updates
 
 
@@ -167,4 +167,6 @@ def scatter_staged(
                 )
         for slot in range(used):
             row[np.uintp(cells[slot] if compacts else slot)] = narrow(totals[slot], row)
+            if compacts and slot % 2 and outer + 1 < len(target):  # keep memory busy meanwhile
+                prefetch_line(target, (outer + 1, index[outer + 1, np.uintp(slot), lane], lane))
     return skipped

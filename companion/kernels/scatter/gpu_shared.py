@@ -8,6 +8,7 @@ chunk reads the whole index again.
 from typing import Any
 
 import numpy as np
+from numba import int32, int64
 
 from companion.hardware.cuda import cuda, device_function, kernel
 from companion.hardware.ptx import unrolled, widen
@@ -51,8 +52,8 @@ def scatter_chunks(
     rule: tuple, identity: Any, like_totals: Any,
 ) -> None:  # fmt: skip
     totals = cuda.shared.array(0, like_totals.dtype)  # all three start at the same address
-    counts = cuda.shared.array(0, np.int32)
-    highs = cuda.shared.array(0, np.int64)
+    counts = cuda.shared.array(0, int32)
+    highs = cuda.shared.array(0, int64)
     chunk = CHUNK_BYTES // like_totals.itemsize
     scratch = totals, counts[CHUNK_BYTES // 4 :], highs[(CHUNK_BYTES + 4 * chunk) // 8 :]
     values, places = cuda.local.array(CELL_BATCH, src.dtype), cuda.local.array(BATCH, index.dtype)
