@@ -1,4 +1,4 @@
-"""An atomic operation that numba offers for integers only."""
+"""Atomic operations on the GPU that numba does not offer."""
 
 import threading
 from typing import Any
@@ -6,7 +6,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from companion.hardware.ptx import instruction
+from companion.hardware.cuda import compute_capability
+from companion.hardware.ptx import instruction, load4, store4
 
 _simulator_lock = threading.Lock()
 
@@ -39,3 +40,28 @@ def compare_and_swap(_: Any, array: Any, index: Any, expected: Any, new: Any) ->
         return context.make_tuple(builder, signature.return_type, pair)
 
     return types.Tuple([dtype, types.boolean])(array, types.intp, dtype, dtype), emit
+
+
+def _simulate_add4(array: Any, index: int, values: tuple) -> None:
+    with _simulator_lock:
+        store4(array, index, tuple(map(sum, zip(load4(array, index), values, strict=True))))
+
+
+@instruction(_simulate_add4)
+def atomic_add4(_: Any, array: Any, index: Any, values: Any) -> Any:
+    """array[index : index + 4] += values, for float32 in global memory, aligned as for `load4`.
+
+    From compute capability 9.0 that is one instruction; before it, four.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data = context.make_array(array)(context, builder, args[0]).data
+        address = builder.ptrtoint(builder.gep(data, [args[1]]), ir.IntType(64))
+        operands = [address, *(builder.extract_value(args[2], lane) for lane in range(4))]
+        text = "red.global.add.v4.f32 [$0], {$1, $2, $3, $4};"
+        if compute_capability() < (9, 0):
+            text = "".join(f"red.global.add.f32 [$0+{4 * i}], ${i + 1};" for i in range(4))
+        function = ir.FunctionType(ir.VoidType(), [operand.type for operand in operands])
+        builder.asm(function, text, "l,f,f,f,f", operands, True)
+
+    return types.void(array, types.intp, types.UniTuple(types.float32, 4)), emit

@@ -48,6 +48,16 @@ class DeviceView:
         """The strides, in values instead of bytes."""
         return tuple(stride // self.itemsize for stride in self.strides)
 
+    def runs_in_fours(self, axis: int) -> bool:
+        """Whether each line along `axis` is dense and starts on a 16-byte access of four values."""
+        others = [
+            step
+            for other, (step, side) in enumerate(zip(self.steps, self.shape, strict=True))
+            if other != axis and side > 1
+        ]
+        is_aligned = self.address % min(16, 4 * self.itemsize) == 0
+        return is_aligned and self.steps[axis] == 1 and not any(step % 4 for step in others)
+
     @property
     def T(self) -> "DeviceView":
         return replace(self, shape=self.shape[::-1], strides=self.strides[::-1])

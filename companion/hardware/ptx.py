@@ -1,6 +1,6 @@
 """GPU instructions that numba does not offer, each with a stand-in for the simulator.
 
-An access of four values needs an address that is a multiple of 16 bytes.
+An access of four values needs an address that is a multiple of their size, or of 16 bytes.
 """
 
 from collections.abc import Callable
@@ -27,6 +27,10 @@ def _four_at(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.bitcast(builder.gep(data, [index]), four.as_pointer())
 
 
+def _alignment(array_type: Any) -> int:
+    return min(ALIGNMENT, array_type.dtype.bitwidth // 2)
+
+
 def _asm(builder: Any, text: str, *addresses: Any) -> None:
     values = [builder.ptrtoint(address, _INT64) for address in addresses]
     signature = ir.FunctionType(ir.VoidType(), [_INT64] * len(values))
@@ -38,7 +42,7 @@ def _has_async_copy() -> bool:
 
 
 def _simulate_load4(array: Any, index: int) -> tuple:
-    if index < 0 or index * array.itemsize % ALIGNMENT:
+    if index < 0 or index * array.itemsize % min(ALIGNMENT, 4 * array.itemsize):
         raise IndexError(f"a 16-byte access at index {index} would fault on a GPU")
     return tuple(array[index + lane] for lane in range(4))
 
@@ -77,7 +81,7 @@ def load4(_: Any, array: Any, index: Any) -> Any:
     """array[index : index + 4], as a tuple."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        four = builder.load(_four_at(context, builder, array, *args), align=ALIGNMENT)
+        four = builder.load(_four_at(context, builder, array, *args), align=_alignment(array))
         values = [builder.extract_element(four, _INT32(lane)) for lane in range(4)]
         return context.make_tuple(builder, signature.return_type, values)
 
@@ -93,7 +97,7 @@ def store4(_: Any, array: Any, index: Any, values: Any) -> Any:
         four = pointer.type.pointee(ir.Undefined)
         for lane in range(4):
             four = builder.insert_element(four, builder.extract_value(args[2], lane), _INT32(lane))
-        builder.store(four, pointer, align=ALIGNMENT)
+        builder.store(four, pointer, align=_alignment(array))
 
     return types.void(array, types.intp, types.UniTuple(array.dtype, 4)), emit
 

@@ -7,6 +7,7 @@ from companion.bench import gpu as ceilings
 from companion.hardware.cuda import CAN_COMPILE, compile_to_ptx
 from companion.kernels.gemm import gpu_passes, gpu_small, gpu_steps, gpu_tiled
 from companion.kernels.scatter import gpu_global, gpu_shared
+from companion.kernels.scatter.plan import AMAX, MEAN, SUM
 
 pytestmark = pytest.mark.skipif(not CAN_COMPILE, reason="needs the gpu extra")
 
@@ -35,26 +36,35 @@ def cells(dtype):
 
 
 def chunks(dtype, total):
-    return dtype[::1], QUAD, *cells(dtype), dtype[::1], QUAD, int64, QUAD, total, total[::1]
+    return dtype[::1], QUAD, *cells(dtype), dtype[::1], QUAD, int64, total, total[::1]
 
 
 def staged(dtype, total):
     scratch = total[::1], int32[::1], int64[::1], QUAD
-    return TRIPLE, int64, boolean, *cells(dtype), dtype[::1], QUAD, *scratch, QUAD, total
+    return TRIPLE, boolean, *cells(dtype), dtype[::1], QUAD, *scratch, total
 
 
 KERNELS = {
     "scatter in shared": (
-        gpu_shared.scatter_chunks,
+        gpu_shared.chunk_kernel((SUM, 1, 0, 1), True, 4),
         chunks(float32, float32),
-        ["atom.shared.add.f32", "atom.shared.cas"],
+        ["atom.shared.add.f32", "ld.global.v4", "st.global.v4"],
     ),
     "scatter float16 in shared": (
-        gpu_shared.scatter_chunks,
+        gpu_shared.chunk_kernel((AMAX, 0, 1, 1), False, 4),
         chunks(int16, float32),
-        ["atom.shared"],
+        ["atom.shared.cas"],
     ),
-    "scatter staged": (gpu_global.staged_pass, staged(uint16, float32), ["atom.global.cas"]),
+    "scatter staged": (
+        gpu_global.staged_kernel(gpu_global.STORE, (MEAN, 1, 1, 1)),
+        staged(uint16, float32),
+        ["div.rn.f32"],
+    ),
+    "scatter rows": (
+        gpu_global.add_rows,
+        (TRIPLE, *cells(float32), F32, QUAD),
+        ["red.global.add.v4"],
+    ),
     "scatter directly": (
         gpu_global.update_directly,
         (TRIPLE, *cells(float32), F32, QUAD, int64, int32[::1], QUAD),

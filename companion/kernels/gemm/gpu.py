@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from companion.hardware.device import DeviceView
-from companion.hardware.ptx import ALIGNMENT
 from companion.hardware.queue import Queue
 from companion.kernels.gemm import gpu_passes, gpu_small, gpu_tiled
 
@@ -17,12 +16,6 @@ SHORTEST_SIDE = 17
 def _count(length: int, part: int) -> int:
     """How many parts cover that length."""
     return -(-length // part)
-
-
-def _rows_are_aligned(matrix: DeviceView) -> bool:
-    """Whether 16-byte accesses can run along each row."""
-    row_step, column_step = matrix.steps
-    return column_step == 1 and row_step % 4 == 0 and matrix.address % ALIGNMENT == 0
 
 
 def _blocks_for_pass(matrix: DeviceView) -> int:
@@ -85,7 +78,7 @@ class Gpu:
             gpu_tiled.multiply_kernel(c.itemsize),
             _count(m, gpu_tiled.BLOCK) * _count(n, gpu_tiled.BLOCK), gpu_tiled.THREADS,
             a_t.flat()[0], a_t.steps[0], b.flat()[0], b.steps[0], b.shape[0],
-            *c.flat(), c.steps, c.shape, _rows_are_aligned(c), scalar(alpha), scalar(beta),
+            *c.flat(), c.steps, c.shape, c.runs_in_fours(1), scalar(alpha), scalar(beta),
             shared_bytes=gpu_tiled.SHARED_BYTES,
         )  # fmt: skip
 
@@ -96,7 +89,7 @@ class Gpu:
         shape = _count(depth, slab_depth) * slab_depth, _count(columns, 4) * 4
         if (
             (operand.shape, operand.dtype) == (shape, dtype)
-            and _rows_are_aligned(operand)
+            and operand.runs_in_fours(1)
             and operand.steps[0] >= 0
         ):
             return operand

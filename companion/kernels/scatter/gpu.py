@@ -11,7 +11,7 @@ from companion.hardware.queue import Queue
 from companion.kernels.layout import restride, three_axis_views
 from companion.kernels.scatter import gpu_global, gpu_shared, rules
 from companion.kernels.scatter.gpu_global import LOAD, RESET, STORE, UPDATE
-from companion.kernels.scatter.plan import MEAN, REPLACE, SPARSE, Plan
+from companion.kernels.scatter.plan import MEAN, REPLACE, SPARSE, SUM, Plan
 
 GRID_LIMIT = 65_535  # blocks along y and z
 SCRATCH_CELLS = 1 << 23  # rows go through the scratch in batches of this size, or one at a time
@@ -102,13 +102,15 @@ class Gpu:
         extra_bytes = 4 * (counted or reduction == REPLACE) + 8 * (
             reduction == MEAN and not is_float
         )
+        aligned = all(view.runs_in_fours(1) and view.shape[1] % 4 == 0 for view in views)
         like_totals = DeviceView(0, (0,), (identity.itemsize,), identity.dtype).flat()[0]
         for to, origin, at, values in _batches(views, GRID_LIMIT, 1):
             rows, width, _ = to.shape
             self.queue.launch(
-                gpu_shared.scatter_chunks, (-(-width // chunk), rows), gpu_shared.THREADS,
+                gpu_shared.chunk_kernel(rule, aligned, identity.itemsize),
+                (-(-width // chunk), rows), gpu_shared.THREADS,
                 *_flat(origin), *_flat(to), width, *_flat(at), *_flat(values), at.shape[1],
-                rule, identity, like_totals,
+                identity, like_totals,
                 shared_bytes=gpu_shared.CHUNK_BYTES + chunk * extra_bytes,
             )  # fmt: skip
 
@@ -136,14 +138,20 @@ class Gpu:
             cells = *_flat(to), to.shape[1], *_flat(at)
             if not include_self:
                 self._walk(gpu_global.reset_directly, at.shape, *cells, identity)
-            self._walk(
-                gpu_global.update_directly,
-                at.shape,
-                *cells,
-                *_flat(values),
-                reduction,
-                *_flat(counts),
+            outer, updates, lanes = at.shape
+            adds_rows = (
+                (reduction, counted, to.dtype, at.steps[2], lanes % 4)
+                == (SUM, False, np.float32, 0, 0)
+                and to.runs_in_fours(2)
+                and values.runs_in_fours(2)
             )
+            if adds_rows:
+                self._walk(
+                    gpu_global.add_rows, (outer, updates, lanes // 4), *cells, *_flat(values)
+                )
+            else:
+                args = *cells, *_flat(values), reduction, *_flat(counts)
+                self._walk(gpu_global.update_directly, at.shape, *args)
 
     def _staged(self, views: tuple, rule: tuple, identity: Any, by_cell: bool) -> None:
         reduction, include_self, counted, is_float = rule
@@ -153,9 +161,9 @@ class Gpu:
             highs = self._scratch_for("highs", to, INT64, reduction == MEAN and not is_float)
             args = (
                 *_flat(to), to.shape[1], *_flat(at), *_flat(values),
-                totals, counts.flat()[0], highs.flat()[0], slots, rule, identity,
+                totals, counts.flat()[0], highs.flat()[0], slots, identity,
             )  # fmt: skip
             for stage in (LOAD, UPDATE, STORE) if include_self else (LOAD, RESET, UPDATE, STORE):
                 over_cells = by_cell and stage in (LOAD, STORE)
                 shape = to.shape if over_cells else at.shape
-                self._walk(gpu_global.staged_pass, shape, stage, over_cells, *args)
+                self._walk(gpu_global.staged_kernel(stage, rule), shape, over_cells, *args)

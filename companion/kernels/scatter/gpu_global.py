@@ -4,12 +4,14 @@ Each kernel walks a shape of [outer, place, lane]. A block is lanes × places, s
 neighbours whether the scatter is along the last axis or along the first.
 """
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 
+from companion.hardware.atomics import atomic_add4
 from companion.hardware.cuda import cuda, device_function, kernel
-from companion.hardware.ptx import unrolled, widen
+from companion.hardware.ptx import load4, unrolled, widen
 from companion.kernels.scatter.gpu_cells import (
     add_hit,
     combine_atomically,
@@ -96,6 +98,22 @@ def update_directly(
 
 
 @kernel(THREADS)
+def add_rows(
+    shape: tuple, target: Any, layout: tuple, width: int, index: Any, index_layout: tuple,
+    src: Any, src_layout: tuple,
+) -> None:  # fmt: skip
+    """A float32 sum whose lanes share their index, as in a graph. Here a lane is four values."""
+    outer, first, lane, ahead = position(shape)
+    for part in range(PER_THREAD):
+        place = first + part * cuda.blockDim.y
+        if part * cuda.blockDim.y < ahead:
+            cell = index[offset(index_layout, outer, place, 0)]
+            values = load4(src, offset(src_layout, outer, place, 4 * lane))
+            if 0 <= cell < width:
+                atomic_add4(target, offset(layout, outer, cell, 4 * lane), values)
+
+
+@kernel(THREADS)
 def reset_directly(
     shape: tuple,
     target: Any,
@@ -112,32 +130,39 @@ def reset_directly(
             target[offset(layout, outer, cell, lane)] = identity
 
 
-@kernel(THREADS)
-def staged_pass(
-    shape: tuple, stage: int, by_cell: bool, target: Any, layout: tuple, width: int,
-    index: Any, index_layout: tuple, src: Any, src_layout: tuple,
-    totals: Any, counts: Any, highs: Any, slots: tuple, rule: tuple, identity: Any,
-) -> None:  # fmt: skip
+@cache
+def staged_kernel(stage: int, rule: tuple) -> Any:
     """One pass of a scatter whose totals are in scratch: over every cell, or over the updates.
 
     Updates that hit one cell repeat its LOAD, RESET and STORE. Each writes the same value, and
     reads nothing that its own pass writes, so the order does not matter.
     """
-    outer, first, lane, ahead = position(shape)
-    scratch = totals, counts, highs
-    for place in range(first, first + min(ahead, PER_THREAD * cuda.blockDim.y), cuda.blockDim.y):
-        cell = place if by_cell else index[offset(index_layout, outer, place, lane)]
-        if not 0 <= cell < width:
-            continue
-        slot, at = offset(slots, outer, cell, lane), offset(layout, outer, cell, lane)
-        if stage == LOAD:
-            start_total(rule, scratch, slot, widen(target[at]))
-            if rule[2] or rule[0] == REPLACE:
-                counts[slot] = 0
-        elif stage == RESET:
-            start_total(rule, scratch, slot, identity)
-        elif stage == UPDATE:
-            add_hit(rule, scratch, slot, place, src[offset(src_layout, outer, place, lane)])
-        else:
-            row = offset(src_layout, outer, 0, lane)
-            target[at] = result(rule, scratch, slot, src, row, src_layout[2])
+
+    @kernel(THREADS)
+    def staged_pass(
+        shape: tuple, by_cell: bool, target: Any, layout: tuple, width: int,
+        index: Any, index_layout: tuple, src: Any, src_layout: tuple,
+        totals: Any, counts: Any, highs: Any, slots: tuple, identity: Any,
+    ) -> None:  # fmt: skip
+        outer, first, lane, ahead = position(shape)
+        scratch = totals, counts, highs
+        for place in range(
+            first, first + min(ahead, PER_THREAD * cuda.blockDim.y), cuda.blockDim.y
+        ):
+            cell = place if by_cell else index[offset(index_layout, outer, place, lane)]
+            if not 0 <= cell < width:
+                continue
+            slot, at = offset(slots, outer, cell, lane), offset(layout, outer, cell, lane)
+            if stage == LOAD:
+                start_total(rule, scratch, slot, widen(target[at]))
+                if rule[2] or rule[0] == REPLACE:
+                    counts[slot] = 0
+            elif stage == RESET:
+                start_total(rule, scratch, slot, identity)
+            elif stage == UPDATE:
+                add_hit(rule, scratch, slot, place, src[offset(src_layout, outer, place, lane)])
+            else:
+                row = offset(src_layout, outer, 0, lane)
+                target[at] = result(rule, scratch, slot, src, row, src_layout[2])
+
+    return staged_pass

@@ -5,83 +5,114 @@ atomics stay on the chip, and the copy from input to output comes free. The pric
 chunk reads the whole index again.
 """
 
+from functools import cache
 from typing import Any
 
-import numpy as np
 from numba import int32, int64
 
 from companion.hardware.cuda import cuda, device_function, kernel
-from companion.hardware.ptx import unrolled, widen
+from companion.hardware.ptx import load4, store4, unrolled, widen
 from companion.kernels.scatter.gpu_cells import add_hit, offset, result, start_total
-from companion.kernels.scatter.plan import REPLACE
+from companion.kernels.scatter.plan import MEAN, REPLACE
 
 THREADS = 256
+STRIDE = 4 * THREADS  # each thread takes four neighbours at a time
 CHUNK_BYTES = 16 * 1024  # of totals; counts and upper halves follow them, when they are kept
-BATCH = 4  # updates whose loads a thread has in flight
-CELL_BATCH = 8
 
 
 @device_function
-def fetch(part: int, values: Any, array: Any, at: int, step: int, left: int) -> None:
-    if part * THREADS < left:
-        values[part] = array[at + part * THREADS * step]
+def read_four(array: Any, row: int, step: int, first: int, length: int, aligned: bool) -> tuple:
+    """Four values of a row: one access if `aligned`. Past its end, the last value is repeated."""
+    if aligned:
+        return load4(array, row + first)
+    last = length - 1
+    return (
+        array[row + first * step],
+        array[row + min(first + 1, last) * step],
+        array[row + min(first + 2, last) * step],
+        array[row + min(first + 3, last) * step],
+    )
 
 
 @device_function
-def start_cell(part: int, values: Any, rule: tuple, scratch: tuple, first: int, cells: int) -> None:
-    slot = first + part * THREADS
-    if slot < cells:
-        start_total(rule, scratch, slot, widen(values[part]))
-        if rule[2] or rule[0] == REPLACE:
-            scratch[1][slot] = 0
+def start_four(rule: tuple, scratch: tuple, slot: int, values: tuple) -> None:
+    w, x, y, z = values
+    store4(scratch[0], slot, (widen(w), widen(x), widen(y), widen(z)))
+    if rule[2] or rule[0] == REPLACE:
+        store4(scratch[1], slot, (int32(0), int32(0), int32(0), int32(0)))
+    for part in range(4 if rule[0] == MEAN and not rule[3] else 0):
+        start_total(rule, scratch, slot + part, scratch[0][slot + part])
 
 
 @device_function
 def apply_update(
-    part: int, places: Any, values: Any, rule: tuple, scratch: tuple, j: int, bounds: tuple
-) -> None:
-    (updates, left, cells), place = bounds, j + part * THREADS
-    if place < updates and 0 <= places[part] - left < cells:
-        add_hit(rule, scratch, places[part] - left, place, values[part])
-
-
-@kernel(THREADS, blocks_per_sm=4)
-def scatter_chunks(
-    source: Any, source_layout: tuple, target: Any, layout: tuple, width: int,
-    index: Any, index_layout: tuple, src: Any, src_layout: tuple, updates: int,
-    rule: tuple, identity: Any, like_totals: Any,
+    part: int, rule: tuple, scratch: tuple, cells: tuple, values: tuple, first: int, ahead: int,
+    left: int, chunk: int,
 ) -> None:  # fmt: skip
-    totals = cuda.shared.array(0, like_totals.dtype)  # all three start at the same address
-    counts = cuda.shared.array(0, int32)
-    highs = cuda.shared.array(0, int64)
-    chunk = CHUNK_BYTES // like_totals.itemsize
-    scratch = totals, counts[CHUNK_BYTES // 4 :], highs[(CHUNK_BYTES + 4 * chunk) // 8 :]
-    values, places = cuda.local.array(CELL_BATCH, src.dtype), cuda.local.array(BATCH, index.dtype)
+    slot = cells[part] - left
+    if part < ahead and 0 <= slot < chunk:
+        add_hit(rule, scratch, slot, first + part, values[part])
 
-    thread, row = cuda.threadIdx.x, np.int64(cuda.blockIdx.y)
-    left = cuda.blockIdx.x * chunk
-    cells = min(chunk, width - left)
-    for slot in range(thread, cells, CELL_BATCH * THREADS):
-        at = offset(source_layout, row, left + slot, 0)
-        unrolled(CELL_BATCH, fetch, (values, source, at, source_layout[2], cells - slot))
-        unrolled(CELL_BATCH, start_cell, (values, rule, scratch, slot, cells))
-    cuda.syncthreads()
 
-    if not rule[1]:  # a cell that is hit leaves its own value out
-        for j in range(thread, updates, THREADS):
-            slot = index[offset(index_layout, row, j, 0)] - left
-            if 0 <= slot < cells:
-                start_total(rule, scratch, slot, identity)
+@cache
+def chunk_kernel(rule: tuple, aligned: bool, total_bytes: int) -> Any:
+    """The rule is a constant: testing it for each cell would double the time of a wide row.
+
+    If `aligned`, every row is dense, starts on 16 bytes and has a multiple of four values.
+    """
+    chunk = CHUNK_BYTES // total_bytes
+    rounds = chunk // STRIDE
+
+    @kernel(THREADS, blocks_per_sm=6)
+    def scatter_chunks(
+        source: Any, source_layout: tuple, target: Any, layout: tuple, width: int,
+        index: Any, index_layout: tuple, src: Any, src_layout: tuple, updates: int,
+        identity: Any, like_totals: Any,
+    ) -> None:  # fmt: skip
+        totals = cuda.shared.array(0, like_totals.dtype)  # all three start at the same address
+        counts = cuda.shared.array(0, int32)
+        highs = cuda.shared.array(0, int64)
+        scratch = totals, counts[CHUNK_BYTES // 4 :], highs[(CHUNK_BYTES + 4 * chunk) // 8 :]
+        mine, row, left = 4 * cuda.threadIdx.x, cuda.blockIdx.y, cuda.blockIdx.x * chunk
+        source_row, target_row = offset(source_layout, row, 0, 0), offset(layout, row, 0, 0)
+        index_row, src_row = offset(index_layout, row, 0, 0), offset(src_layout, row, 0, 0)
+
+        for turn in range(rounds):  # with no branch, all of a thread's loads are in flight at once
+            slot = mine + turn * STRIDE
+            first = min(left + slot, (width - 1) & ~3)
+            old = read_four(source, source_row, source_layout[2], first, width, aligned)
+            start_four(rule, scratch, slot, old)
         cuda.syncthreads()
 
-    for j in range(thread, updates, BATCH * THREADS):
-        index_at, src_at = offset(index_layout, row, j, 0), offset(src_layout, row, j, 0)
-        unrolled(BATCH, fetch, (places, index, index_at, index_layout[2], updates - j))
-        unrolled(BATCH, fetch, (values, src, src_at, src_layout[2], updates - j))
-        unrolled(BATCH, apply_update, (places, values, rule, scratch, j, (updates, left, cells)))
-    cuda.syncthreads()
+        if not rule[1]:  # a cell that is hit leaves its own value out
+            for j in range(cuda.threadIdx.x, updates, THREADS):
+                slot = index[index_row + j * index_layout[2]] - left
+                if 0 <= slot < chunk:
+                    start_total(rule, scratch, slot, identity)
+            cuda.syncthreads()
 
-    first = offset(src_layout, row, 0, 0)
-    for slot in range(thread, cells, THREADS):
-        value = result(rule, scratch, slot, src, first, src_layout[2])
-        target[offset(layout, row, left + slot, 0)] = value
+        j = mine
+        while j < updates:
+            cells = read_four(index, index_row, index_layout[2], j, updates, aligned)
+            values = read_four(src, src_row, src_layout[2], j, updates, aligned)
+            ahead = 4 if aligned else updates - j
+            unrolled(4, apply_update, (rule, scratch, cells, values, j, ahead, left, chunk))
+            j += STRIDE
+        cuda.syncthreads()
+
+        for turn in range(rounds):
+            slot, step = mine + turn * STRIDE, src_layout[2]
+            if left + slot < width:
+                four = (
+                    result(rule, scratch, slot, src, src_row, step),
+                    result(rule, scratch, slot + 1, src, src_row, step),
+                    result(rule, scratch, slot + 2, src, src_row, step),
+                    result(rule, scratch, slot + 3, src, src_row, step),
+                )
+                if aligned:
+                    store4(target, target_row + left + slot, four)
+                else:
+                    for part in range(min(4, width - left - slot)):
+                        target[target_row + (left + slot + part) * layout[2]] = four[part]
+
+    return scatter_chunks

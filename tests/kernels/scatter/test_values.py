@@ -63,7 +63,7 @@ def test_any_rank_dim_and_view(run, dtype, seed):
     shape = rng.integers(1, 3 if SIMULATED else 5, rng.integers(1, 3 if SIMULATED else 6))
     dim = int(rng.integers(-len(shape), len(shape)))
     index_shape = np.maximum(1, shape - (rng.random(len(shape)) < 0.2))
-    shape[dim], index_shape[dim] = rng.choice([1, 3, 40]), rng.choice([1, 4, 9])
+    shape[dim], index_shape[dim] = rng.choice([1, 3, 40, 40]), rng.choice([1, 4, 8, 9])
     reduce, include_self = rng.choice(REDUCTIONS), bool(rng.integers(2))
     check_index = rng.random() < 0.7
     index_type = np.int32 if dtype is F32 and rng.random() < 0.3 else np.int64
@@ -98,6 +98,8 @@ def test_any_rank_dim_and_view(run, dtype, seed):
         ((90, 300), 1, 700, False),
         ((50000,), 0, 70000, False),
         ((200, 150), 0, 450, True),
+        ((200, 64), 0, 451, True),
+        ((70, 4101), 1, 903, False),
         ((3000, 150), 0, 450, True),
         ((200, 150), 0, 450, False),
         ((3000, 150), 0, 450, False),
@@ -111,6 +113,13 @@ def test_several_chunks_panels_and_threads(run, rng, shape, dim, updates, broadc
     x, src = values(rng, shape, F32), values(rng, index_shape, F32)
     want = reference(x, dim, index, src, reduce, include_self=False)
     assert_right(run(scatter_reduce, x, dim, index, src, reduce, include_self=False), want)
+
+
+def test_whole_rows_are_added_four_values_at_a_time(run, rng):
+    x, src = values(rng, (5, 8), F32), values(rng, (11, 8), F32)
+    index = np.broadcast_to(rng.integers(-1, 6, (11, 1)), src.shape)
+    got = run(scatter_reduce, x, 0, index, src, "sum", check_index=False)
+    assert_right(got, reference(x, 0, index, src, "sum"))
 
 
 @on_both_kernels
