@@ -58,6 +58,17 @@ class Problem:
             forms["PyTorch, index_add_"] = lambda: start().index_add_(0, distinct[:, 0], src)
         return forms
 
+    def numpy_sum(self) -> Callable[[], Any]:
+        """`add.at` is fast only on flat arrays, so it is given a flat index for nothing."""
+        flat_index = (self.places + self.old.shape[1] * np.arange(len(self.old))[:, None]).ravel()
+
+        def call() -> None:
+            if not self.in_place:
+                np.copyto(self.spare, self.input)
+            np.add.at(self.spare.ravel(), flat_index, self.src.ravel())
+
+        return call
+
     def is_right(self, call: Callable[[], Any]) -> bool:
         """Eight rows, from the first to the last, against NumPy's `ufunc.at` in float64."""
         self.rig.overwrite(self.spare, self.old if self.in_place else self.old * np.nan)
@@ -89,6 +100,8 @@ def case(
     contenders = {name: problem.ours(name, checks) for name in ("tuned", *HISTORY[: 2 * history])}
     if not checks:
         contenders[CHECKED] = problem.ours("tuned", check_index=True)
+    if "NumPy" in rig.peers and (reduce, dtype, problem.dim) == ("sum", np.float32, 1):
+        contenders["NumPy"] = problem.numpy_sum()
     if "PyTorch" in rig.peers:
         contenders |= problem.pytorch_forms()
     cell_bytes = 2 * (

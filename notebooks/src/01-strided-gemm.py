@@ -481,4 +481,6 @@ check("gemm.register-tile", tiled_gemm)
 - Weigh what a patch adds against the work around it, then time the shape where that ratio is worst.
 - Test a GEMM with a gap, several rows, ragged sizes, and NaN in C under beta = 0.
 - Tell a fault that a patch brings from one that it inherits.
+
+Next: [02 · Hit counts](02-hit-counts.ipynb).
 """

@@ -2,9 +2,10 @@
 
 from companion.course.strided_gemm import grading, patches, verdict
 from companion.course.tasks import Choice, Code, Number, Task
+from companion.course.verdicts import FIRST_VERDICT, Review
 
 TASKS: dict[str, Task] = {
-    "first-verdict": verdict.FIRST_VERDICT,
+    "first-verdict": FIRST_VERDICT,
     "offset": Number(
         right=33,
         working="The band starts at offset 8. Two rows down adds 2 × 12, and one across adds 1.",
@@ -42,6 +43,11 @@ TASKS: dict[str, Task] = {
     "strided-store": Code("a, b, c, ldc, alpha, beta", grading.grade_strided_gemm),
     "break": patches.grade_cases,
     "risky-lines": verdict.grade_lines,
-    "review": verdict.grade_review,
+    "review": Review(
+        if_approved="Defensible: it turns an abort into a right answer for the GRU, and the NaN "
+        "fault is older than the patch. A good approval names what should follow.",
+        if_changes_requested="Defensible: the patch has no test and no timing. A good request is "
+        "small and specific, since the GRU cannot run until this is merged.",
+    ),
     "register-tile": Code("a, b, c", grading.grade_register_tile),
 }

@@ -1,29 +1,13 @@
-"""The diff under review, and the tasks that ask what the learner makes of it."""
+"""The diff under review, and the task of finding its risky lines."""
 
 import re
 from typing import Any
 
 import numpy as np
 
-from companion.course.feedback import Feedback, Status, not_attempted, not_yet, passed
+from companion.course.feedback import Feedback, not_yet, passed
 from companion.course.reading import Diff
-from companion.course.tasks import Choice
 from companion.kernels.gemm import history
-
-FIRST_VERDICT = Choice(
-    {
-        "approve": "Keep it in mind. You will judge again once you have evidence.",
-        "request changes": "Keep your reason in mind, and see whether the evidence bears it out.",
-    }
-)
-_FINAL_VERDICT = Choice(
-    {
-        "approve": "Defensible: it turns an abort into a right answer for the GRU, and the NaN "
-        "fault is older than the patch. A good approval names what should follow.",
-        "request changes": "Defensible: the patch has no test and no timing. A good request is "
-        "small and specific, since the GRU cannot run until this is merged.",
-    }
-)
 
 
 def diff() -> Diff:
@@ -54,19 +38,3 @@ def grade_lines(answer: Any) -> Feedback:
     if lines:
         return not_yet("That is one. Read the unchanged lines too: is a dense C any safer?")
     return not_yet("There is at least one. Which lines run when alpha is 2 and beta is 0?")
-
-
-def grade_review(verdict: Any, comment: Any) -> Feedback:
-    reply = _FINAL_VERDICT(verdict)
-    if reply.status is not Status.NOTED:
-        return reply
-    if not isinstance(comment, str) or not comment.strip():
-        return not_attempted("Write your comment to the author, as a string.")
-    if not re.search(r"\d", comment):
-        return not_yet("Your comment has no number in it. Give an input to try, or a timing.")
-    return Feedback(
-        Status.NOTED,
-        f"{reply.message}\nNo program can grade prose, so ask three things of your comment. Could "
-        "the author reproduce it? Does it say what happens and what should? Is it clear whether "
-        "it blocks the merge?",
-    )

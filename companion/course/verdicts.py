@@ -1,0 +1,39 @@
+"""The two verdicts that every lesson asks for: one on sight, and one with evidence."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from companion.course.feedback import Feedback, Status, not_attempted, not_yet
+from companion.course.tasks import Choice
+
+FIRST_VERDICT = Choice(
+    {
+        "approve": "Keep it in mind. You will judge again once you have evidence.",
+        "request changes": "Keep your reason in mind, and see whether the evidence bears it out.",
+    }
+)
+
+
+@dataclass(frozen=True)
+class Review:
+    """A verdict and a comment. Either verdict can be defended, so each has a reply."""
+
+    if_approved: str
+    if_changes_requested: str
+
+    def __call__(self, verdict: Any, comment: Any) -> Feedback:
+        replies = {"approve": self.if_approved, "request changes": self.if_changes_requested}
+        reply = Choice(replies)(verdict)
+        if reply.status is not Status.NOTED:
+            return reply
+        if not isinstance(comment, str) or not comment.strip():
+            return not_attempted("Write your comment to the author, as a string.")
+        if not re.search(r"\d", comment):
+            return not_yet("Your comment has no number in it. Give an input to try, or a timing.")
+        return Feedback(
+            Status.NOTED,
+            f"{reply.message}\nNo program can grade prose, so ask three things of your comment. "
+            "Could the author reproduce it? Does it say what happens and what should? Is it clear "
+            "whether it blocks the merge?",
+        )
