@@ -39,7 +39,7 @@ def inlined(function: Callable[..., Any]) -> Any:
 
 @intrinsic
 def as_dense(_: Any, array: Any) -> Any:
-    """The same 1-D array, with the promise that it has unit stride. The caller must have checked."""
+    """The same 1-D array, typed as having unit stride. The caller must have checked."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return impl_ret_borrowed(context, builder, signature.return_type, args[0])

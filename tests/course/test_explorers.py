@@ -3,13 +3,15 @@ import itertools
 import pytest
 from matplotlib.figure import Figure
 
-from companion.course import start_here, strided_gemm
+from companion.course import hit_counts, start_here, strided_gemm
 
 EXPLORERS = [
     start_here.explore_roofline,
     start_here.explore_threads,
     strided_gemm.explore_stores,
     strided_gemm.explore_cost,
+    hit_counts.explore_counters,
+    hit_counts.explore_ascend,
 ]
 
 

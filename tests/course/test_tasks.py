@@ -10,6 +10,8 @@ RELEASED_IDS = """
     start.bytes start.floor start.claim start.idle-threads start.first-kernel start.shared-memory
     start.read-cuda gemm.first-verdict gemm.offset gemm.scratch-bytes gemm.which-k
     gemm.strided-store gemm.break gemm.risky-lines gemm.review gemm.register-tile
+    counts.table counts.first-verdict counts.counter-bytes counts.where counts.elide counts.test
+    counts.risky-line counts.review counts.sparse-mean
 """
 
 

@@ -7,6 +7,15 @@ def test_the_gpu_kernels_pass_the_same_tests_in_the_cuda_simulator(python):
     """Numba chooses the simulator once, at import, so it needs a process of its own."""
     assert not SIMULATED, "run this test without NUMBA_ENABLE_CUDASIM"
     options = [str(Path(__file__).parent), "-qx", "-k", "simulator", "-m", "not large"]
-    options += ["--ignore", __file__, "-p", "no:cacheprovider", "-n", "0"]
+    options += [
+        "--ignore",
+        __file__,
+        "-p",
+        "no:cacheprovider",
+        "-n",
+        "0",
+        "-W",
+        "ignore::RuntimeWarning",
+    ]
     report = python(f"import pytest; exit(pytest.main({options}))", NUMBA_ENABLE_CUDASIM="1")
     assert "passed" in report

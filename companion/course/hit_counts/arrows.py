@@ -20,7 +20,8 @@ from companion.course.figures import (
 )
 from companion.course.hit_counts.patches import never_counts
 
-ROW, INDEX, SRC = np.float32([9, 1, 6, 2, 8, 3, 5, 4]), [2, 0, 2, 5, 2], np.float32([4, 3, 1, 7, 5])
+ROW = np.array([9, 1, 6, 2, 8, 3, 5, 4], np.float32)
+INDEX, SRC = [2, 0, 2, 5, 2], [4, 3, 1, 7, 5]
 WIDTHS = [8, 16, 32, 64, 256, 1024, 4096]
 UPDATE_BYTES = 8 + 4 + 2 * 4  # its index, its value, and the cell read and written
 NO_COUNTS = "never count"
@@ -85,7 +86,8 @@ def _draw(figure: Figure, kernel: str, reduce: str, self_is: str, width: int) ->
     verdict = f"wrong in {wrong.sum()} of the cells" if wrong.any() else "right"
     return Caption(
         MODELLED,
-        f"The counters move {sum(moved):,} bytes beside the updates' {work}, and the result is {verdict}.",
+        f"The counters move {sum(moved):,} bytes beside the updates' {work}, and the result is "
+        f"{verdict}.",
     )
 
 

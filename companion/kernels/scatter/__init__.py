@@ -65,7 +65,7 @@ def counter_traffic(
     shape: tuple[int, ...], dim: int, index_shape: tuple[int, ...], reduce: str, *,
     include_self: bool = True, strategy: str = "tuned",
 ) -> plan.CounterTraffic:  # fmt: skip
-    """The bytes of hit counters that `scatter_reduce` zeroes, updates and reads, for these shapes."""
+    """The bytes of hit counters that `scatter_reduce` zeroes, updates and reads."""
     planner = arguments.choose("strategy", strategy, STRATEGIES)
     reduction = arguments.choose("reduce", reduce, plan.REDUCTIONS)
     if len(shape) != len(index_shape) or not shape or min(*shape, *index_shape) < 0:

@@ -9,7 +9,7 @@ from companion.hardware.floats import BFLOAT16
 from companion.kernels import arguments
 from companion.kernels.arguments import Array
 
-TYPES = [*map(np.dtype, ["float64", "float32", "float16", "int64", "int32", "int8", "uint8"]), BFLOAT16]
+TYPES = [*map(np.dtype, ["f8", "f4", "f2", "i8", "i4", "i1", "u1"]), BFLOAT16]
 INDEX_TYPES = np.dtype(np.int64), np.dtype(np.int32)
 MOST_UPDATES = 2**31 - 2  # along `dim`, so that a count fits its 32 bits
 

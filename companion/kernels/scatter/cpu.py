@@ -75,11 +75,11 @@ def _scatter(
 ) -> int:  # fmt: skip
     (outer, width, lanes), updates = target.shape, index.shape[1]
     staged = plan.widened or reduction == MEAN
-    is_sparse = staged and not plan.whole_row and SPARSE * updates < width
+    compacts = staged and not plan.whole_row and SPARSE * updates < width
     is_float, identity = rules.total_type(dtype).kind == "f", rules.identity(reduction, dtype)
     shares_index = index.strides[2] == 0
     # Rows with their own sparse indices, and exact integer means, go one by one.
-    by_lanes = lanes > 1 and (shares_index or not is_sparse) and (is_float or not staged)
+    by_lanes = lanes > 1 and (shares_index or not compacts) and (is_float or not staged)
     if by_lanes and shares_index:
         index = index[:, :, :1]
     kernels = cpu_lanes if by_lanes else cpu_rows
@@ -93,7 +93,7 @@ def _scatter(
         panels = outer * -(-lanes // panel_lanes)
         options = (
             reduction,
-            *map(int, (include_self, plan.counted, is_sparse, is_float)),
+            *map(int, (include_self, plan.counted, compacts, is_float)),
             panel_lanes,
         )
         threads = min(threads, panels)

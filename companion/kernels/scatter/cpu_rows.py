@@ -19,7 +19,6 @@ Array = np.ndarray
 RUN = 16  # updates between two rounds of prefetching
 STREAM_AHEAD, CELLS_AHEAD = 256, 64  # in updates
 CACHED_BYTES = 256 << 10  # a larger row misses the cache on most updates
-WIDEST_SCRATCH = 1 << 18  # cells; a wider sparse row is compacted, to spare memory
 
 
 @inlined
@@ -113,50 +112,17 @@ def zero(counts: Array) -> None:
 
 
 @inlined
-def load_values(row: Array, cells: Array, slots: Array, totals: Array) -> None:
-    for j in range(len(cells)):
-        if in_range(cells[j], len(row)):
-            totals[np.uintp(slots[j])] = widen(row[np.uintp(cells[j])])
-
-
-@inlined
-def load_cells(row: Array, cells: Array, slots: Array, totals: Array, counts: Array) -> None:
-    """Stage only the cells that are hit. Doing one twice is harmless."""
-    for j in range(len(cells)):  # so short a loop keeps the most misses in flight
-        prefetch_line(row, (cells[j],))
-    load_values(row, cells, slots, totals)
-    if len(counts):
-        reset_hit_cells(counts, slots, 0)
-
-
-@inlined
-def store_cells(row: Array, cells: Array, slots: Array, totals: Array) -> None:
-    for j in range(len(cells)):
-        if in_range(cells[j], len(row)):
-            row[np.uintp(cells[j])] = narrow(totals[np.uintp(slots[j])], row)
-
-
-@inlined
-def sum_upper_halves(highs: Array, totals: Array, slots: Array, src: Array) -> None:
-    """For an exact integer mean. Call it before the totals are updated."""
-    for slot in slots:
-        if in_range(slot, len(totals)):
-            highs[slot] = np.int64(totals[slot]) >> 32
-    for j in range(len(slots)):
-        if in_range(slots[j], len(totals)):
-            highs[slots[j]] += np.int64(src[j]) >> 32
-
-
-@inlined
-def divide_hit_cells(totals: Array, highs: Array, counts: Array, slots: Array, own: int) -> None:
-    """`own` is 1 if a cell's own value counts. `highs` is empty for floats."""
-    for slot in slots:
-        if in_range(slot, len(totals)) and counts[slot]:
-            count, counts[slot] = counts[slot] + own, 0  # so that a repeat does not divide again
-            if len(highs):
-                totals[slot] = floor_mean(np.int64(totals[slot]), highs[slot], count)
-            else:
-                totals[slot] = totals[slot] / narrow(count, totals)
+def divide_exactly(
+    totals: Array, highs: Array, counts: Array, index: Array, src: Array, own: int
+) -> None:
+    """An integer mean. `highs` starts as the totals before any update."""
+    for slot in range(len(totals)):
+        highs[slot] >>= 32
+    for j in range(len(index)):
+        if in_range(index[j], len(totals)):
+            highs[index[j]] += np.int64(src[j]) >> 32
+    for slot in range(len(totals)):
+        totals[slot] = floor_mean(np.int64(totals[slot]), highs[slot], max(counts[slot] + own, 1))
 
 
 @compiled
@@ -179,46 +145,48 @@ def scatter_directly(
 def scatter_staged(
     target: Array, index: Array, src: Array, options: tuple, identity: Any, first: int, last: int
 ) -> int:
-    """Its scratch is one row wide, but a sparse row touches only the cells that it hits."""
-    reduction, include_self, counted, is_sparse, is_float, _ = options
+    """The scratch holds one row, or only its hit cells if it compacts."""
+    reduction, include_self, counted, compacts, is_float, _ = options
     width, updates = target.shape[1], index.shape[1]
-    compacts = is_sparse and width > WIDEST_SCRATCH
     size, is_exact_mean = updates if compacts else width, reduction == MEAN and not is_float
-    totals, counts = np.empty(size, type(identity)), np.empty(size * counted, np.int32)
+    all_totals, all_counts = np.empty(size, type(identity)), np.empty(size * counted, np.int32)
     highs = np.empty(size * is_exact_mean, np.int64)
-    distinct, numbers = (
-        np.empty(updates * compacts, np.int64),
-        np.empty(updates * compacts, index.dtype),
-    )
+    cells, slots = np.empty(updates * compacts, np.int64), np.empty(updates * compacts, index.dtype)
     skipped, table = 0, empty_table(updates * compacts)
 
     for panel in range(first, last):
         outer, lane = divmod(panel, target.shape[2])
-        row, cells, values = target[outer, :, lane], index[outer, :, lane], src[outer, :, lane]
-        slots = cells
+        row, at, values = target[outer, :, lane], index[outer, :, lane], src[outer, :, lane]
+        used = width
         if compacts:
-            compact(row, cells, table, distinct, numbers)
-            slots = numbers
-        if is_sparse:
-            load_cells(row, cells, slots, totals, counts)
+            used, at = compact(row, at, table, cells, slots), slots
+        totals, counts = all_totals[:used], all_counts[:used]
+        if compacts:
+            for slot in range(used):
+                totals[slot] = widen(row[np.uintp(cells[slot])])
         else:
             convert_row(row, totals)
-            zero(counts)
+        zero(counts)
         if not include_self:
-            reset_hit_cells(totals, slots, identity)
+            reset_hit_cells(totals, at, identity)
         if is_exact_mean:
-            sum_upper_halves(highs, totals, slots, values)
+            for slot in range(used):
+                highs[slot] = totals[slot]
 
-        skipped += update(reduction, totals, slots, values, counts)
+        skipped += update(reduction, totals, at, values, counts)
 
-        if reduction == MEAN and (is_sparse or is_exact_mean):
-            divide_hit_cells(totals, highs, counts, slots, include_self)
+        if is_exact_mean:
+            divide_exactly(totals, highs, counts, at, values, include_self)
         elif reduction == MEAN:
-            for cell in range(width):
-                count = max(np.int32(counts[cell] + include_self), np.int32(1))
-                totals[cell] = totals[cell] / type(identity)(count)
-        if is_sparse:
-            store_cells(row, cells, slots, totals)
-        else:
+            for slot in range(used):
+                totals[slot] = totals[slot] / type(identity)(
+                    max(np.int32(counts[slot] + include_self), np.int32(1))
+                )
+        if not compacts:
             convert_row(totals, row)
+            continue
+        for slot in range(used):
+            row[np.uintp(cells[slot])] = narrow(totals[slot], row)
+            if slot % 2 and outer + 1 < len(target):  # keep memory busy with the next row
+                prefetch_line(target, (outer + 1, index[outer + 1, np.uintp(slot), lane], lane))
     return skipped

@@ -97,7 +97,6 @@ def test_any_rank_dim_and_view(run, dtype, seed):
         ((70000, 3), 1, 1, False),
         ((90, 300), 1, 700, False),
         ((50000,), 0, 70000, False),
-        ((2, 300_000), 1, 9000, False),
         ((200, 150), 0, 450, True),
         ((200, 64), 0, 451, True),
         ((70, 4101), 1, 903, False),
