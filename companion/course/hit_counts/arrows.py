@@ -73,7 +73,7 @@ def _draw(figure: Figure, kernel: str, reduce: str, self_is: str, width: int) ->
 
     work = UPDATE_BYTES * len(INDEX)
     bars = figure.add_axes((0.71, 0.3, 0.26, 0.62))
-    names, sizes = ["the updates", "zeroed", "updated", "read"], [work, *moved]
+    names, sizes = ["the updates", "zeroing", "counting", "dividing"], [work, *moved]
     drawn = bars.barh(names, sizes, color=[BLUE, ORANGE, ORANGE, ORANGE])
     bars.bar_label(drawn, [f"{size:,}" for size in sizes], padding=3)
     bars.set(xlim=(0, 1.35 * max(sizes)), ylim=(3.6, -0.6), xlabel="bytes moved")

@@ -28,16 +28,21 @@ WIDTHS = [4**power * 2 for power in range(4, 11)]
 
 
 def _draw_gain(figure: Figure, results: Results) -> Caption:
-    panels = figure.subplots(2, 2).flat
+    panels = figure.subplots(2, 2, sharex=True).flat
     figure.subplots_adjust(left=0.1, right=0.97, top=0.85, bottom=0.07, hspace=0.45, wspace=0.3)
-    figure.suptitle("Speed-up over before (higher is better)", x=0.02, ha="left")
+    figure.suptitle(
+        "Speed-up over before (higher is better; lines are 95% intervals)", x=0.02, ha="left"
+    )
     for axes, case in zip(panels, results.measurements, strict=True):
         names = ["before", "merged", "tuned", *filter(None, [case.fastest_peer])]
-        gains = [case.ratio("before", name).value for name in names]
+        ratios = [case.ratio("before", name) for name in names]
+        gains = [ratio.value for ratio in ratios]
+        errors = np.array([(r.value - r.low, r.high - r.value) for r in ratios]).T
         colours = [STRATEGY_STYLES.get(name, STRATEGY_STYLES["library"])[0] for name in names]
-        bars = axes.barh([name.split(",")[0] for name in names], gains, color=colours)
+        bars = axes.barh([name.split(",")[0] for name in names], gains, xerr=errors, color=colours)
         axes.bar_label(bars, [f"{gain:.2f}×" for gain in gains], padding=3)
-        axes.set(xlim=(0, 1.25 * max(*gains, 3)), ylim=(3.6, -0.6), xticks=[])
+        axes.set(ylim=(3.6, -0.6), xticks=[])
+        axes.margins(x=0.22)
         axes.set_title(
             case.case if "place" in case.case else f"{case.case}, out of place",
             loc="left",

@@ -64,9 +64,8 @@ class Cpu:
         if source is not target:
             self.copy(source, target)
         views = three_axis_views(dim, as_bits(target), index, as_bits(src))
-        return (
-            sum(_scatter(*view, target.dtype, reduction, include_self, plan) for view in views) > 0
-        )
+        how = target.dtype, reduction, include_self, plan
+        return sum(_scatter(to, at, values, *how) for to, at, values in views) > 0
 
 
 def _scatter(

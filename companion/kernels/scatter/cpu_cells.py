@@ -17,7 +17,7 @@ combine, floor_mean = inlined(rules.combine), inlined(rules.floor_mean)
 
 
 @inlined
-def in_range(cell: int, length: int) -> bool:
+def in_range(cell: Any, length: int) -> Any:
     return np.uintp(cell) < np.uintp(length)  # unsigned, so a negative one is huge
 
 
@@ -44,8 +44,8 @@ def compact(row: Array, index: Array, table: Array, cells: Array, slots: Array) 
 
     cells[slot] is a slot's cell, and slots[j] is update j's slot. Gives the number of slots.
     """
-    for place in range(len(table)):
-        table[place] = EMPTY
+    for entry in range(len(table)):
+        table[entry] = EMPTY
     used, mask = 0, np.uint64(len(table) - 1)
     for j in range(len(index)):
         cell, slot = index[j], EMPTY

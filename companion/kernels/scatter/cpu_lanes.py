@@ -24,9 +24,9 @@ def update_as(reduction: int, totals: Array, index: Array, src: Array, counts: A
     run = lanes // index.shape[1]  # lanes that share one index: all of them, or one
     for j in range(len(index)):
         if run > 1 and j + AHEAD < len(index):
-            for lane in range(0, lanes, 16):
-                prefetch_line(totals, (index[np.uintp(j + AHEAD), 0], lane))
-                prefetch_line(src, (j + AHEAD, lane))
+            for line in range(0, lanes, 16):
+                prefetch_line(totals, (index[np.uintp(j + AHEAD), 0], line))
+                prefetch_line(src, (j + AHEAD, line))
         for first in range(index.shape[1]):
             cell = np.uintp(index[j, first])
             if not in_range(cell, len(totals)):
