@@ -2,7 +2,7 @@
 """
 # 02 · Hit counts
 
-The fastest work is work that you skip. CANN, the kernel library of Huawei's Ascend accelerators, had a kernel that became slow on wide rows. The fix, [merge request 10096](https://gitcode.com/cann/ops-nn/pull/10096), stops keeping a tally that most callers never use. Leaving out such work is called **elision**.
+The fastest work is work that you skip. CANN, the kernel library of Huawei's Ascend accelerators, had a kernel that became slow on very long rows. The fix, [merge request 10096](https://gitcode.com/cann/ops-nn/pull/10096), stops keeping a tally that most callers never use. Leaving out such work is called **elision**.
 
 The obvious way to write that fix passes every float32 test, and is badly wrong. In this hour you will learn to:
 
@@ -40,7 +40,7 @@ for reduce in "sum", "mean":
 
 # %% [markdown] tags=["slide"]
 """
-To do this, upstream's kernel keeps a **hit count** for each cell. Here is its method for one row. `counts` is scratch memory, which still holds the last row's numbers.
+To do this, CANN's kernel (we call the project under review **upstream**) keeps a **hit count** for each cell. Here is its method for one row. `counts` is scratch memory, which still holds the last row's numbers.
 """
 
 # %% tags=["slide"]
@@ -59,7 +59,7 @@ def scatter_row_before(row, index, src, reduce, include_self, counts):
 
 # %% [markdown]
 """
-**Exercise 1.** Before you see the patch, derive its table. For which of the six reductions, with and without self, does this method's result depend on `counts`? `"replace"` just stores each value.
+**Exercise 1.** Before you see the patch, derive its table. Return True for the reductions, with and without self, where this method's result depends on `counts`. `"replace"` just stores each value.
 
 <details><summary>Hint 1: a question</summary>
 
@@ -98,7 +98,7 @@ check("counts.table", needs_counts)
 
 # %% [markdown] tags=["slide"]
 """
-The real kernel makes one more decision. For the 16-bit types, float16 and bfloat16, it **widens**: it converts the row to float32, reduces there, and rounds back once. Here are both decisions, before and after, in our Python.
+The real kernel makes one more decision. For the 16-bit types, float16 and bfloat16, it **widens**: it converts the row to float32, reduces there, and rounds back once. Here are both decisions in our Python, `before` the patch and as `merged`. The `Plan` just carries them to the loop.
 
 | Ours | Upstream's `ScatterElementsV2` |
 |:-|:-|
@@ -164,7 +164,7 @@ Zeroing wins from 32 cells, about six for each update. With no counters, a mean 
 
 ## Build · minute 23
 
-**Exercise 5.** Write the elision. Start from a copy of `scatter_row_before`'s body. Give the same results, but make no write to `counts` when your table says that they are not needed. The check tries `sum`, `amax` and `mean`.
+**Exercise 5.** Write the elision. Start from a copy of `scatter_row_before`'s body. Change `row` in place, with the same results, but make no write to `counts` when your table says that they are not needed. The check tries `sum`, `amax` and `mean`.
 """
 
 # %% [markdown]
@@ -269,7 +269,7 @@ for start in np.float16([5]), np.float16([2048]):
 """
 A float16 has 11 significant bits, so from 2048 upwards it holds only even numbers. 2049 rounds back to 2048, twice. A bfloat16 has 8, and stalls at 256. A test with small numbers, or a loose tolerance, sees none of this.
 
-**Exercise 6.** Write the missing test. It is given a function `scatter(row, index, src, reduce, include_self=True)`, which returns a new row of `row`'s type. Use `assert`. Your test must accept the correct kernel, and reject five wrong ones: the two above, and three other careless elisions.
+**Exercise 6.** Write the missing test. It is given a function `scatter(row, index, src, reduce, include_self=True)`, which returns a new row of `row`'s type. Use `assert`. Your test must accept the correct kernel, and reject six wrong ones: the two above, and four other careless elisions.
 
 <details><summary>Hint 1: a question</summary>
 
@@ -308,7 +308,7 @@ check("counts.test", test_scatter)
 """
 ## Measure · minute 42
 
-Here are the compiled kernels, on wide rows (131,072 cells and 1,024 updates) and on dense ones. `before` and `merged` share their inner loop. Find the case that you predicted, and the cases where the patch gains little or nothing.
+Here are the compiled kernels, on wide rows (131,072 cells and 1,024 updates) and on dense ones. `before` and `merged` share their inner loop with `tuned`, our own version. Find the case that you predicted, and the cases where the patch gains little or nothing.
 """
 
 # %% tags=["slide"]
@@ -319,9 +319,9 @@ lesson.plot_gain("gpu")
 
 # %% [markdown] tags=["slide"]
 """
-Out of place, copying the row costs more than its counters did. A dense row's time goes on its updates. A mean still counts, so there `merged` is `before`.
+Out of place, copying the row costs more than its counters did. A dense row saves only the increments, which is a modest gain at best. A mean still counts, so there `merged` is `before`.
 
-Even the best CPU gain is far below the 21× that your byte counts suggest. A CPU zeroes counters with wide stores, in cache, while each update waits for a distant cell. Upstream's kernel zeroes **one counter at a time**. It also cuts the row into chunks of 22,790 cells, each of which scans every index.
+Even the best CPU gain is far below what bytes suggest: in exercise 3, (408,000 + 20,000) ÷ 20,000 is about 21×. A CPU zeroes many counters with each instruction, in cache, while each update waits for a distant cell. Upstream's kernel zeroes **one counter at a time**. It also cuts the row into chunks of 22,790 cells, each of which scans every index.
 
 We have no Ascend, so this is a model that counts steps. Loading and storing the row happen in bulk, at a rate that we must guess. Does the guess change the conclusion?
 """
@@ -333,7 +333,7 @@ lesson.explore_ascend()
 """
 <details><summary>Compare your answer</summary>
 
-The size of the gain depends on the guess, but its shape does not: several times or more on wide rows, and little on dense ones. A timing from one kind of processor does not transfer to another. The count of skipped work does.
+The size of the gain depends on the guess, but its shape does not: several times or more on wide rows, and under 2× on dense ones. A timing from one kind of processor does not transfer to another. The count of skipped work does.
 </details>
 
 ## Review · minute 51
@@ -353,7 +353,7 @@ check("counts.risky-line", line_to_defend)
 
 # %% [markdown]
 """
-**Exercise 8.** Decide again, `"approve"` or `"request changes"`, and write your comment. The patch comes with no test.
+**Exercise 8.** Decide again, `"approve"` or `"request changes"`, and write your comment, with an input to try. The patch comes with no test.
 """
 
 # %%
@@ -377,7 +377,7 @@ In the plots, `tuned` gains even on the wide mean. It takes the same idea two st
 1. **Leaving self out needs no counts.** A first pass sets each cell that will be hit to a neutral value: 0 for a sum, −∞ for a maximum.
 2. **A mean needs only the counters that are hit.** The index says which those are.
 
-Its inner step is still the one that you wrote. The rest of its speed comes from asking memory for indices and cells before they are needed.
+Below is the inner step that all three versions share. It is the body of your loop: `totals` is your `row`, and `take_in` is your `COMBINE`. `np.uintp` tells numba that an index is never negative, which saves a test.
 """
 
 # %%
@@ -444,7 +444,7 @@ for name, evidence in ("their own clue", clue), ("the mean over friends", averag
 ## What to keep
 
 - Work is safe to skip when you have listed its readers, and none of them runs.
-- When a predicate changes meaning, read all its callers. The broken one is not in the diff.
+- When a predicate changes meaning, read all its callers. The broken one may not be in the diff.
 - Ask which cost grows with the width and which with the work; then ask who has that shape.
 - Test 16-bit kernels with numbers that 16 bits cannot add.
 """

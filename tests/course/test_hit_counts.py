@@ -70,6 +70,9 @@ def test_table(table, reply):
             [('    if reduce == "mean":\n        counts', "    if True:\n        counts")],
             "Who reads",
         ),
+        ([("counts[:] = 0", "counts = np.zeros(len(row))")], "never wrote to `counts`"),
+        ([("[row[cell]] * include_self", "[]")], "Self was lost"),
+        ([("row[cell] /= counts", "row[cell] / counts")], "undivided sum"),
         ([("counts[:] = 0", "pass")], "leftovers"),
         ([("[row[cell]] * include_self", "[row[cell]]")], "first hit replaces"),
         ([("counts[cell] + include_self", "counts[cell]")], "plus one"),
@@ -84,6 +87,7 @@ def test_elision(changes, reply):
     [
         ([], "Passed"),
         ([("counts[index] = 1", "counts[:] = 1")], "over budget"),
+        ([("row[cell] += value", "row[index] += src; counts[index] += 1; break")], "drops repeats"),
         ([("set(index)", "index")], "Divide each cell once"),
         ([("counts[index] = 1", "row = row.copy()")], "in place"),
     ],
@@ -97,8 +101,9 @@ def test_sparse_mean(changes, reply):
     [
         ([], "Passed"),
         ([("3000", "3"), ("600", "6")], "too little to change"),
+        ([("3000", "3")], "float16 stops counting in ones at 2048"),
         ([("600", "6")], "stops counting in ones at 256"),
-        ([('"mean") == 3', '"sum") == 6')], "other row of your table"),
+        ([('"mean") == 3', '"sum") == 6')], "other mode in your table"),
         ([("False) == 2", "True) == 4")], "other reason"),
         ([("assert ", "")], "must `assert`"),
         ([("== 3000", "== 2048")], "the correct kernel, which your test must accept"),

@@ -103,6 +103,6 @@ def explore_counters() -> Explorer:
         "A short row": start,
         "A wide row": start | {"width": 1024},
         "The same, merged": start | {"width": 1024, "kernel": "merged"},
-        "Delete the counters": start | {"kernel": NO_COUNTS},
+        "A mean with no counters": start | {"kernel": NO_COUNTS, "reduce": "mean"},
     }
     return Explorer(_draw, 3.1, controls, presets)

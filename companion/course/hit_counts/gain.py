@@ -1,7 +1,6 @@
 """What the elision gains: measured on our devices, and modelled on upstream's."""
 
 from functools import partial
-from math import ceil
 from typing import Any
 
 import numpy as np
@@ -82,7 +81,7 @@ def _draw_model(measured: float, figure: Figure, width: int, updates: int, bulk:
     axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1))
     return Caption(
         MODELLED,
-        f"In {ceil(width / CHUNK_CELLS)} chunk(s), the patch removes {removed:,.0f} steps and "
+        f"In this model, the patch removes {removed:,.0f} steps and "
         f"leaves {kept:,.0f}: {1 + removed / kept:.1f}× faster, where your CPU's wide rows gained "
         f"{measured:.1f}×.",
     )
@@ -96,7 +95,7 @@ def explore_ascend() -> Explorer:
     controls = {
         "width": slider("Cells in the row", WIDTHS),
         "updates": slider("Updates", [16, 128, 1024, 8192, 65536]),
-        "bulk": slider("Cells a bulk step", [8, 16, 32, 64, 128, 256]),
+        "bulk": slider("Cells copied a step", [8, 16, 32, 64, 128, 256]),
     }
     presets = {
         "Our wide row": {"width": 131_072, "updates": 1024, "bulk": 64},

@@ -37,7 +37,7 @@ def grade_table(needs_counts: Function) -> Feedback:
                 cause = "The first hit must replace the cell's value. How is it known to be first?"
             return not_yet(f"{case} should be {want}. {cause}")
     return passed(
-        "6 of the 12 rows need counts. The old kernel kept them for 10, including the commonest "
+        "6 of the 12 modes need counts. The old kernel kept them for 10, including the commonest "
         "call of all: a sum that includes self."
     )
 
@@ -59,7 +59,7 @@ def _try_row(
     wrong = np.flatnonzero(~np.isclose(got, want))
     if not len(wrong):
         return None, writes
-    cell = wrong[0]
+    cell, sums = wrong[0], patches.right(old, index, src, "sum", include_self)
     cause = "Work that cell out by hand, one hit at a time."
     if np.allclose(run(leftovers=0)[0], want):
         cause = "`counts` holds an earlier row's leftovers. Zero what you use."
@@ -67,6 +67,12 @@ def _try_row(
         cause = "Nothing changed. Update `row` in place; a returned value is ignored."
     elif cell not in index:
         cause = "No update hits that cell, so it must keep its value."
+    elif np.isclose(got[cell], patches.right(old, index, src, reduce, False)[cell]):
+        cause = "Self was lost. A first hit replaces it only when self is left out."
+    elif reduce == "mean" and np.isclose(got[cell], sums[cell]):
+        cause = "That is the undivided sum. Change `row` in place, as in `row /= ...`."
+    elif reduce == "mean" and np.isclose(got[cell], (old[cell] + src[index == cell][-1]) / 2):
+        cause = "Only its last hit arrived: `row[index] += src` drops repeats. Use a loop."
     elif reduce == "mean":
         cause = "Divide each cell once, by its hits, plus one if its own value is included."
     elif not include_self:
@@ -95,6 +101,11 @@ def grade_elision(scatter_row: Function) -> Feedback:
         fault, writes = _try_row(call, data, reduce, include_self)
         if fault:
             return not_yet(f"With {case}: {fault}")
+        if not writes and reduce == "mean":
+            return not_yet(
+                f"With {case}, you never wrote to `counts`. Use it for your counts: a new array "
+                "has to be zeroed too, and that is the cost in question."
+            )
         if writes and not patches.needs_counts(reduce, include_self):
             wasted = wasted or f"{writes} counter writes with {case}, where none are needed"
     if wasted:
@@ -135,5 +146,5 @@ def grade_test(test: Function) -> Feedback:
     if not caught:
         lines.append("A test must `assert` something about the result.")
     if pointers:
-        return not_yet("\n".join([*lines, f"A survivor {pointers[0]}"]))
+        return not_yet("\n".join([*lines, f"One that still passes {pointers[0]}"]))
     return passed("\n".join(lines))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from companion.hardware.floats import BFLOAT16, BITS_TYPES
+from companion.hardware.floats import BFLOAT16, BITS_TYPES, FLOAT16
 from companion.kernels.arguments import choose
 
 COMBINE = {
@@ -69,11 +69,16 @@ SUSPECTS = {
     ),
     _model(widened=lambda dtype, counted: counted or dtype != BFLOAT16): (
         "widens float16 but not bfloat16",
-        "was mended for one 16-bit type only. The other stops counting in ones at 256.",
+        "was mended for one 16-bit type only. bfloat16 stops counting in ones at 256. "
+        "The right answer must fit the type too: in bfloat16, 2050 is 2048.",
+    ),
+    _model(widened=lambda dtype, counted: counted or dtype != FLOAT16): (
+        "widens bfloat16 but not float16",
+        "was mended for one 16-bit type only. float16 stops counting in ones at 2048.",
     ),
     _model(counted=lambda reduce, include_self: not include_self): (
         "has no counts for a mean that includes self",
-        "keeps counts only when self is left out. Which other row of your table needs them?",
+        "keeps counts only when self is left out. Which other mode in your table needs them?",
     ),
     _model(counted=lambda reduce, include_self: reduce == "mean"): (
         "has no counts to leave self out",

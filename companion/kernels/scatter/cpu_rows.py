@@ -25,7 +25,7 @@ CACHED_BYTES = 256 << 10  # a larger row misses the cache on most updates
 def update_one(
     reduction: int, counted: bool, totals: Array, counts: Array, cell: int, value: Any
 ) -> bool:
-    """The inner step. Gives whether it was skipped."""
+    """The inner step. Gives True if the index is out of range, and nothing was done."""
     if not in_range(cell, len(totals)):
         return True
     take_in(reduction, totals, np.uintp(cell), value)
