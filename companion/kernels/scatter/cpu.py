@@ -14,7 +14,8 @@ from companion.kernels.scatter import cpu_lanes, cpu_rows, rules
 from companion.kernels.scatter.plan import MEAN, SPARSE, Plan
 
 UPDATES_PER_THREAD = 30_000  # about 30 µs of work
-MOST_LANES, FEWEST_LANES = 128, 32  # in a panel; threads that wrote fewer would share cache lines
+# Threads that split narrower panels would fight over cache lines, and be slower than one thread.
+PANEL_LANES = 128
 
 
 def _on_threads(kernel: Any) -> Any:
@@ -87,8 +88,7 @@ def _scatter(
 
     def run(threads: int) -> None:
         nonlocal skipped
-        share = lanes if outer >= threads else max(FEWEST_LANES, -(-lanes // threads))
-        panel_lanes = min(lanes, share, MOST_LANES) if by_lanes else 1
+        panel_lanes = min(lanes, PANEL_LANES) if by_lanes else 1
         panels = outer * -(-lanes // panel_lanes)
         options = (
             reduction,
