@@ -1,5 +1,6 @@
 """What importing and installing the package promise."""
 
+import os
 import shutil
 import subprocess
 import zipfile
@@ -7,6 +8,8 @@ import zipfile
 import pytest
 
 from companion.resources import NOTEBOOKS, PACKAGE
+
+UV = os.environ.get("UV") or shutil.which("uv")  # `uv run` sets the variable
 
 
 def test_import_is_light(python):
@@ -31,9 +34,9 @@ def test_only_hardware_imports_numba_cuda():
     assert files == [PACKAGE / "hardware" / "cuda.py"]
 
 
-@pytest.mark.skipif(not shutil.which("uv"), reason="building the wheel needs uv on the PATH")
+@pytest.mark.skipif(not UV, reason="building the wheel needs uv")
 def test_a_wheel_runs_the_course_with_its_data(python, tmp_path):
-    subprocess.run(["uv", "build", "-q", "--wheel", "-o", tmp_path, PACKAGE.parent], check=True)
+    subprocess.run([UV, "build", "-q", "--wheel", "-o", tmp_path, PACKAGE.parent], check=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
     code = """
