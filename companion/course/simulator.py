@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from companion.course.guard import guarded
+from companion.hardware.limits import MOST_THREADS_A_BLOCK
 from companion.hardware.simulator import launch
 
 MOST_THREADS = 8192  # the simulator starts a few thousand a second
-MOST_THREADS_A_BLOCK = 1024  # as on every NVIDIA GPU
 
 
 def _launch_and_return(kernel: Any, blocks: Any, threads: Any, args: tuple) -> tuple:

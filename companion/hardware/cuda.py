@@ -1,5 +1,6 @@
 """The only import of numba.cuda, and the decorators that compile for the GPU."""
 
+import importlib
 from collections.abc import Callable
 from importlib.metadata import version
 from types import SimpleNamespace
@@ -64,6 +65,11 @@ def device_function(function: Callable[..., Any]) -> Any:
     """A helper that kernels call."""
     name_variant(function)
     return cuda.jit(function, device=True, **({"forceinline": True} if CAN_COMPILE else {}))
+
+
+def simulator_internals() -> Any:
+    """The module that runs simulated blocks and threads."""
+    return importlib.import_module("numba.cuda.simulator.kernel")
 
 
 def compute_capability() -> tuple[int, int]:

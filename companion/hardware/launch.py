@@ -8,6 +8,7 @@ from typing import Any
 import numba
 import numpy as np
 
+from companion.hardware import simulator
 from companion.hardware.cuda import CAN_COMPILE, SIMULATED, cuda
 
 if CAN_COMPILE:
@@ -48,7 +49,7 @@ def launch(
     """Each argument is a Span, a tuple of ints, an int, a bool or a NumPy scalar."""
     if SIMULATED:
         arrays = [_simulated_array(arg) if isinstance(arg, Span) else arg for arg in args]
-        kernel[blocks, threads, 0, shared_bytes](*arrays)
+        simulator.launch(kernel, blocks, threads, *arrays, shared_bytes=shared_bytes)
         return
     kinds: list[Any] = []
     values: list[Any] = []

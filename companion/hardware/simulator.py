@@ -1,36 +1,140 @@
-"""Launching a kernel in numba's CUDA simulator, and watching its barriers."""
+"""Numba's CUDA simulator, with a scheduler of our own that knows about warps.
+
+Numba lets a block's threads run freely and polls them. Here one runs at a time, in order, until it
+must wait. That allows warp shuffles, is faster, and makes a race go the same way on every run: a
+warp gets as far as it can before the next one starts.
+"""
 
 import threading
-from collections import defaultdict
+from contextlib import ExitStack, nullcontext
+from functools import partial
 from typing import Any
 
-from companion.hardware.cuda import cuda
+import numpy as np
+
+from companion.hardware.cuda import SIMULATED, cuda, simulator_internals
+from companion.hardware.limits import WARP
 
 
 class BarrierError(Exception):
-    """Threads of one block passed different numbers of barriers. The simulator itself allows it."""
+    """Some threads wait at a barrier or a shuffle that others never reach."""
 
 
-def launch(kernel: Any, blocks: Any, threads: Any, *args: Any) -> None:
+def launch(kernel: Any, blocks: Any, threads: Any, *args: Any, shared_bytes: int = 0) -> None:
     """Only in a process where CUDA is simulated."""
-    body = cuda.jit(getattr(kernel, "py_func", kernel), device=True)
-    passed: dict[tuple, dict[int, int]] = defaultdict(dict)  # barriers, by block and thread
+    cuda.jit(getattr(kernel, "py_func", kernel))[blocks, threads, 0, shared_bytes](*args)
 
-    def counting_barriers(*args: Any) -> None:
-        thread: Any = threading.current_thread()
-        counts, wait = passed[tuple(thread.blockIdx)], thread.syncthreads
-        counts[thread.thread_id] = 0
 
-        def count_and_wait() -> None:
-            counts[thread.thread_id] += 1
-            wait()
+class _Turns:
+    """Mixed into numba's thread, which holds the indices and keeps any exception."""
 
-        thread.syncthreads = count_and_wait
-        body(*args)
+    abort: bool
+    at_barrier = False
+    offer: tuple[int, Any, int] | None = None  # at a shuffle: its mask, value and distance
+    received: Any = None
+    exception: Any
 
-    cuda.jit(counting_barriers)[blocks, threads](*args)
-    for block, counts in passed.items():
-        if late := [thread for thread, count in counts.items() if count < max(counts.values())]:
-            raise BarrierError(
-                f"thread {min(late)} of block {block[0]} skips a barrier at which others wait"
-            )
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._go, self._paused = threading.Lock(), threading.Lock()
+        self._go.acquire()
+        self._paused.acquire()
+        self.start()  # type: ignore[attr-defined]
+
+    def run(self) -> None:
+        try:
+            self._go.acquire()
+            if not self.abort:
+                super().run()  # type: ignore[misc]
+        finally:
+            self._paused.release()
+
+    def take_turn(self) -> None:
+        self.at_barrier, self.offer = False, None
+        self._go.release()
+        self._paused.acquire()
+        if self.exception and not self.abort:
+            raise self.exception[0].with_traceback(self.exception[1])
+
+    def _wait(self) -> None:
+        self._paused.release()
+        self._go.acquire()
+        if self.abort:
+            raise RuntimeError("another thread of this block failed")
+
+    def syncthreads(self) -> None:
+        self.at_barrier = True
+        self._wait()
+
+    def shuffle_down(self, mask: int, value: Any, distance: int) -> Any:
+        self.offer = mask, value, distance
+        self._wait()
+        return self.received
+
+
+def _run_warp(warp: list[Any]) -> None:
+    """Until each lane has finished, or is at a barrier."""
+    ready = warp
+    while ready:
+        for thread in ready:
+            thread.take_turn()
+        ready = [thread for thread in warp if thread.offer]
+        for thread in ready:
+            mask, value, distance = thread.offer
+            for lane, other in enumerate(warp):
+                if mask >> lane & 1 and not other.offer:
+                    raise _skipped("shuffle", other)
+            lane = thread.thread_id % WARP + distance
+            source = warp[lane].offer if 0 <= lane < len(warp) else None
+            thread.received = source[1] if source else value
+
+
+def _skipped(what: str, thread: Any) -> BarrierError:
+    who = f"thread {thread.thread_id} of block {thread.blockIdx.x}"
+    return BarrierError(f"{who} skips a {what} at which others wait")
+
+
+def _run_block(kind: type, manager: Any, block: tuple, *args: Any) -> None:
+    places = [place[::-1] for place in np.ndindex(*list(manager._block_dim)[::-1])]  # x is fastest
+    threads = [kind(partial(manager._f, *args), manager, block, place, False) for place in places]
+    try:
+        while True:
+            for first in range(0, len(threads), WARP):
+                _run_warp(threads[first : first + WARP])
+            finished = [thread for thread in threads if not thread.at_barrier]
+            if len(finished) == len(threads):
+                return
+            if finished:
+                raise _skipped("barrier", finished[0])
+    except Exception:
+        for thread in threads:  # let each one that is waiting end
+            thread.abort = True
+            thread._go.release()
+            thread.join()
+        raise
+
+
+def shuffle_down(mask: int, value: Any, distance: int) -> Any:
+    thread: Any = threading.current_thread()
+    return thread.shuffle_down(mask, value, distance)
+
+
+def _install(numba_simulator: Any) -> None:
+    kind = type("SimulatedThread", (_Turns, numba_simulator.BlockThread), {})
+    swap, swaps, swapped = numba_simulator.swapped_cuda_module, ExitStack(), set()
+
+    def swap_until_kernel_ends(function: Any, stand_in: Any) -> Any:
+        """Numba would restore a module's `cuda` as the first thread leaves a device function."""
+        if id(function.__globals__) not in swapped:
+            swapped.add(id(function.__globals__))
+            swaps.callback(swapped.clear)
+            swaps.enter_context(swap(function, stand_in))
+        return nullcontext() if isinstance(threading.current_thread(), kind) else swaps
+
+    numba_simulator.swapped_cuda_module = swap_until_kernel_ends
+    numba_simulator.BlockManager.run = lambda *args: _run_block(kind, *args)
+    numba_simulator.FakeCUDAModule.shfl_down_sync = staticmethod(shuffle_down)
+
+
+if SIMULATED:
+    _install(simulator_internals())

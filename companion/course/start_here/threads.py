@@ -10,8 +10,8 @@ from matplotlib.patches import Patch
 
 from companion.course.explorer import Explorer, slider
 from companion.course.figures import BLUE, GREY, MODELLED, PALE_BLUE, PALE_GREY, RED, Caption
+from companion.hardware.limits import WARP
 
-WARP = 32
 LENGTHS = [1, 8, 31, 32, 33, 64, 65, 100, 128, 129, 160]
 BLOCK_SIZES = [8, 16, 32, 33, 48, 64, 128, 256]
 WORKING, PAST_THE_END, NO_THREAD = range(3)
