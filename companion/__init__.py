@@ -1,6 +1,18 @@
 """The kernels of the Kernel Review course. NumPy arrays run on the CPU, CUDA arrays on the GPU."""
 
 from companion.kernels.gemm import gemm
+from companion.kernels.reduce import Plan, plan_reduction, reduce, trace_reduction
 from companion.kernels.scatter import counter_traffic, scatter_reduce
+from companion.kernels.statistics import batch_norm_statistics, softmax
 
-__all__ = ["counter_traffic", "gemm", "scatter_reduce"]
+__all__ = [
+    "Plan",
+    "batch_norm_statistics",
+    "counter_traffic",
+    "gemm",
+    "plan_reduction",
+    "reduce",
+    "scatter_reduce",
+    "softmax",
+    "trace_reduction",
+]

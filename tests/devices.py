@@ -52,7 +52,8 @@ def _call_with(convert, function, args, kwargs):
     named = {name: converted(value) for name, value in kwargs.items()}
     result = function(*map(converted, args), **named)
     if kwargs.get("out") is None:
-        return result.copy_to_host()
+        several = isinstance(result, tuple)
+        return tuple(x.copy_to_host() for x in result) if several else result.copy_to_host()
     assert result is named["out"]
     return kwargs["out"]
 

@@ -11,12 +11,12 @@ from numba.extending import intrinsic
 from companion.hardware.cache import DiskCache, name_variant
 
 # Python's error model tests every divisor for zero, which stops a loop from vectorising.
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def _cached(function: Callable[..., Any], **options: Any) -> Any:
     name_variant(function)
-    dispatcher = numba.njit(function, **_OPTIONS, **options)
+    dispatcher = numba.njit(function, **_OPTIONS | options)
     dispatcher._cache = DiskCache(function)
     return dispatcher
 
@@ -29,6 +29,14 @@ def compiled(function: Callable[..., Any]) -> Any:
 def threaded(function: Callable[..., Any]) -> Any:
     """As `compiled`, with `prange` loops shared among threads. Call it by `run_on_threads`."""
     return _cached(function, parallel=True)
+
+
+def with_address(function: Callable[..., Any], signature: tuple) -> tuple[Any, int]:
+    """Compile now. Gives the function, and an address at which other compiled code can call it."""
+    dispatcher = _cached(function, no_cfunc_wrapper=False, _nrt=False)
+    dispatcher.compile(signature)
+    result = dispatcher.overloads[signature]
+    return dispatcher, result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
 
 
 def inlined(function: Callable[..., Any]) -> Any:

@@ -130,12 +130,13 @@ def view_of(array: Any) -> DeviceView:
     return DeviceView(address, shape, strides, dtype, not readonly, stream or DEFAULT_STREAM, array)
 
 
-def empty_like(view: DeviceView, shape: tuple[int, ...]) -> Any:
-    """A new array from the library that made `view`, of its type, on its device and stream."""
+def empty_like(view: DeviceView, shape: tuple[int, ...], dtype: np.dtype | None = None) -> Any:
+    """A new array from the library that made `view`, on its device and stream."""
+    dtype = view.dtype if dtype is None else dtype
     if _is_from(view.owner, "torch", "Tensor"):
-        return view.owner.new_empty(shape)
+        return view.owner.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype.name))
     if _is_from(view.owner, "cupy", "ndarray"):
         with view.owner.device:
-            return sys.modules["cupy"].empty(shape, view.owner.dtype)
+            return sys.modules["cupy"].empty(shape, dtype)
     stream = 0 if view.stream == DEFAULT_STREAM else cuda.external_stream(view.stream)
-    return cuda.device_array(shape, view.dtype, stream=getattr(view.owner, "stream", stream))
+    return cuda.device_array(shape, dtype, stream=getattr(view.owner, "stream", stream))

@@ -38,28 +38,34 @@ def arithmetic_type(stored: Any) -> Any:
     return types.int64 if isinstance(stored, types.Integer) else stored
 
 
+def shaped_like(value: Any, lane: Any) -> Any:
+    """`lane`, or a vector of it if `value` is a vector."""
+    return ir.VectorType(lane, value.type.count) if isinstance(value.type, ir.VectorType) else lane
+
+
 def emit_from_bfloat16(builder: Any, value: Any) -> Any:
     """On a scalar or a vector; any other type passes through. It is the top half of a float32."""
-    is_vector = isinstance(value.type, ir.VectorType)
-    if (value.type.element if is_vector else value.type) != _HALF:
+    if value.type != shaped_like(value, _HALF):
         return value
-    word, single = _WORD, _SINGLE
-    if is_vector:
-        word, single = (ir.VectorType(lane, value.type.count) for lane in (word, single))
+    word, single = shaped_like(value, _WORD), shaped_like(value, _SINGLE)
     return builder.bitcast(builder.shl(builder.zext(value, word), word(16)), single)
 
 
 def _emit_from_float16(b: Any, value: Any) -> Any:
-    bits = b.zext(value, _WORD)
-    size = b.and_(bits, _WORD(0x7FFF))
-    shifted = b.shl(size, _WORD(13))
-    tiny = b.bitcast(b.fmul(b.sitofp(size, _SINGLE), _SINGLE(2.0**-24)), _WORD)
-    result = b.select(
-        b.icmp_unsigned("<", size, _WORD(0x400)), tiny, b.add(shifted, _WORD(_REBIAS))
-    )
-    is_special = b.icmp_unsigned(">=", size, _WORD(0x7C00))
-    result = b.select(is_special, b.or_(shifted, _WORD(_INFINITY)), result)
-    return b.bitcast(b.or_(result, b.shl(b.xor(bits, size), _WORD(16))), _SINGLE)
+    word, single = shaped_like(value, _WORD), shaped_like(value, _SINGLE)
+    bits = b.zext(value, word)
+    size = b.and_(bits, word(0x7FFF))
+    shifted = b.shl(size, word(13))
+    tiny = b.bitcast(b.fmul(b.sitofp(size, single), single(2.0**-24)), word)
+    result = b.select(b.icmp_unsigned("<", size, word(0x400)), tiny, b.add(shifted, word(_REBIAS)))
+    is_special = b.icmp_unsigned(">=", size, word(0x7C00))
+    result = b.select(is_special, b.or_(shifted, word(_INFINITY)), result)
+    return b.bitcast(b.or_(result, b.shl(b.xor(bits, size), word(16))), single)
+
+
+def _emit_from_float16_with_f16c(b: Any, bits: Any) -> Any:
+    halves = b.bitcast(bits, shaped_like(bits, ir.HalfType()))
+    return b.fpext(halves, shaped_like(bits, _SINGLE))
 
 
 def _emit_rounded_shift(b: Any, bits: Any, places: int) -> Any:
@@ -90,40 +96,53 @@ def _float16_converters(context: Any) -> tuple[Any, Any]:
     """To float32 and back. Without F16C, LLVM would call a library function that numba lacks."""
     if isinstance(context, CPUContext) and "+f16c" in context.codegen().magic_tuple()[2]:
         return (
-            lambda b, bits: b.fpext(b.bitcast(bits, ir.HalfType()), _SINGLE),
+            _emit_from_float16_with_f16c,
             lambda b, value: b.bitcast(b.fptrunc(value, ir.HalfType()), _HALF),
         )
     return _emit_from_float16, _emit_to_float16
 
 
+def emit_convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
+    """Between float32 and a 16-bit integer type, the integers are bits. Otherwise it is a cast.
+
+    A vector can be widened, but not narrowed.
+    """
+    from_float16, to_float16 = _float16_converters(context)
+    formats = {
+        (types.uint16, types.float32): emit_from_bfloat16,
+        (types.int16, types.float32): from_float16,
+        (types.float32, types.uint16): _emit_to_bfloat16,
+        (types.float32, types.int16): to_float16,
+    }
+    if (source, target) in formats:
+        return formats[source, target](builder, value)
+    if source == target or not isinstance(value.type, ir.VectorType):
+        return context.cast(builder, value, source, target)
+    to_float, from_signed = isinstance(target, types.Float), source.signed
+    casts = [builder.zext, builder.sext], [builder.uitofp, builder.sitofp]
+    return casts[to_float][from_signed](value, shaped_like(value, context.get_value_type(target)))
+
+
+def _converter(source: Any, target: Any) -> Any:
+    return lambda context, builder, _, args: emit_convert(context, builder, args[0], source, target)
+
+
 def define_widen(_: Any, value: Any) -> Any:
     """A stored value in its arithmetic type: float32 for 16-bit floats, int64 for integers."""
     wide = arithmetic_type(value)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        convert = {
-            types.uint16: emit_from_bfloat16,
-            types.int16: _float16_converters(context)[0],
-        }.get(value)
-        return convert(builder, *args) if convert else context.cast(builder, *args, value, wide)
-
-    return wide(value), emit
+    return wide(value), _converter(value, wide)
 
 
 def define_narrow(_: Any, value: Any, array: Any) -> Any:
     """`value` as `array` stores it: floats round to nearest even, and integers wrap."""
     stored, wide = array.dtype, arithmetic_type(array.dtype)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        convert = {
-            types.uint16: _emit_to_bfloat16,
-            types.int16: _float16_converters(context)[1],
-        }.get(stored)
-        return (
-            convert(builder, args[0]) if convert else context.cast(builder, args[0], wide, stored)
-        )
-
-    return stored(wide, array), emit
+    return stored(wide, array), _converter(wide, stored)
 
 
-widen, narrow = intrinsic(define_widen), intrinsic(define_narrow)
+def define_convert(_: Any, value: Any, like: Any) -> Any:
+    """`value` in the type of `like`, a number or an array. For kernels that take int16 too."""
+    target = getattr(like, "dtype", like)
+    return target(value, like), _converter(value, target)
+
+
+widen, narrow, convert = map(intrinsic, (define_widen, define_narrow, define_convert))

@@ -10,8 +10,10 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 
-from companion.hardware.cuda import SIMULATED, compute_capability, intrinsic
-from companion.hardware.floats import BITS_TYPES, define_narrow, define_widen
+from companion.hardware import simulator
+from companion.hardware.cuda import SIMULATED, compute_capability, cuda, intrinsic
+from companion.hardware.floats import BITS_TYPES, define_convert, define_narrow, define_widen
+from companion.hardware.limits import ALL_LANES
 
 ALIGNMENT = 16
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
@@ -76,6 +78,14 @@ def _simulate_narrow(value: Any, array: Any) -> Any:
     return np.asarray(value).astype(_format_of(array.dtype)).view(array.dtype)[()]
 
 
+def _simulate_convert(value: Any, like: Any) -> Any:
+    if like.dtype == np.float32 and value.itemsize == 2:
+        return _simulate_widen(value)
+    if value.dtype == np.float32 and like.dtype.itemsize == 2:
+        return _simulate_narrow(value, like)
+    return value.astype(like.dtype)
+
+
 @instruction(_simulate_load4)
 def load4(_: Any, array: Any, index: Any) -> Any:
     """array[index : index + 4], as a tuple."""
@@ -134,6 +144,24 @@ def await_copies(_: Any) -> Any:
     return types.void(), emit
 
 
+@instruction(lambda value, distance: simulator.shuffle_down(ALL_LANES, value, distance))
+def shuffle_down(_: Any, value: Any, distance: Any) -> Any:
+    """`cuda.shfl_down_sync` among all lanes, for any 32- or 64-bit type; that lacks uint64."""
+    carrier = types.int32 if value.bitwidth == 32 else types.int64
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        def shuffle(bits: Any, distance: Any) -> Any:
+            return cuda.shfl_down_sync(ALL_LANES, bits, distance)
+
+        bits = builder.bitcast(args[0], context.get_value_type(carrier))
+        moved = context.compile_internal(
+            builder, shuffle, carrier(carrier, types.int32), [bits, args[1]]
+        )
+        return builder.bitcast(moved, args[0].type)
+
+    return value(value, types.int32), emit
+
+
 @instruction(_simulate_unrolled)
 def unrolled(typing: Any, count: Any, step: Any, args: Any) -> Any:
     """`for i in range(count): step(i, *args)`, written out in full, as by `#pragma unroll`.
@@ -155,3 +183,4 @@ def unrolled(typing: Any, count: Any, step: Any, args: Any) -> Any:
 
 widen = instruction(_simulate_widen)(define_widen)
 narrow = instruction(_simulate_narrow)(define_narrow)
+convert = instruction(_simulate_convert)(define_convert)

@@ -12,6 +12,7 @@ import numpy as np
 from companion.hardware.cuda import CAN_COMPILE, SIMULATED, cuda, why_no_gpu
 from companion.hardware.device import DeviceView, dense_strides, view_of
 from companion.hardware.launch import launch
+from companion.hardware.limits import H100_SMS, H100_THREADS_PER_SM
 
 if CAN_COMPILE:
     from cuda.bindings import driver
@@ -41,11 +42,24 @@ def _scratch_pool(device: int) -> Any:
     return pool
 
 
+@cache
+def _chip_threads(device: int) -> int:
+    """How many threads the GPU holds at once. The simulator stands in for an H100."""
+    if SIMULATED:
+        return H100_SMS * H100_THREADS_PER_SM
+    gpu = cuda.gpus[device]
+    return gpu.MULTIPROCESSOR_COUNT * gpu.MAX_THREADS_PER_MULTIPROCESSOR
+
+
 class Queue:
     """One call's launches and scratch memory. Until it reads, a graph can capture it."""
 
     def __init__(self, device: int, stream: int, on_exit: ExitStack) -> None:
         self._device, self._stream, self._on_exit = device, stream, on_exit
+
+    @property
+    def chip_threads(self) -> int:
+        return _chip_threads(self._device)
 
     def launch(
         self, kernel: Any, blocks: Any, threads: Any, *args: Any, shared_bytes: int = 0

@@ -28,10 +28,14 @@ _INT32 = ir.IntType(32)
 
 
 class Vector(types.Type):
-    def __init__(self, stored: Any) -> None:
-        self.dtype = arithmetic_type(stored)
-        self.lanes = VECTOR_BYTES * 8 // self.dtype.bitwidth
-        super().__init__(f"Vector({self.dtype} x {self.lanes})")
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype} x {lanes})")
+
+
+def _vector_for(stored: Any) -> Vector:
+    dtype = arithmetic_type(stored)
+    return Vector(dtype, VECTOR_BYTES * 8 // dtype.bitwidth)
 
 
 @register_model(Vector)
@@ -56,36 +60,38 @@ def _pointer(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         for index, index_type in zip(indices, position_type, strict=True)
     ]
     item = cgutils.get_item_pointer(context, builder, array_type, array, position)
-    stored = ir.VectorType(context.get_data_type(array_type.dtype), Vector(array_type.dtype).lanes)
+    stored = ir.VectorType(
+        context.get_data_type(array_type.dtype), _vector_for(array_type.dtype).lanes
+    )
     return builder.bitcast(item, stored.as_pointer())
 
 
-def _shuffle(builder: Any, vector: Any, picks: list[int]) -> Any:
+def shuffle(builder: Any, vector: Any, picks: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INT32, len(picks))(picks))
 
 
 @intrinsic
 def lanes(_: Any, array: Any) -> Any:
     """How many of the array's values one vector holds: a compile-time constant."""
-    count = Vector(array.dtype).lanes
+    count = _vector_for(array.dtype).lanes
     return types.intp(array), lambda context, *_: context.get_constant(types.intp, count)
 
 
 @intrinsic
 def zeros(_: Any, array: Any) -> Any:
     """A vector of zeros, of the type that `load(array, ...)` gives."""
-    vector = Vector(array.dtype)
+    vector = _vector_for(array.dtype)
     return vector(array), lambda context, *_: context.get_constant_null(vector)
 
 
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
     """`value` in every lane."""
-    vector = Vector(value)
+    vector = _vector_for(value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         first = builder.insert_element(context.get_constant_null(vector), args[0], _INT32(0))
-        return _shuffle(builder, first, [0] * vector.lanes)
+        return shuffle(builder, first, [0] * vector.lanes)
 
     return vector(value), emit
 
@@ -98,13 +104,13 @@ def load(_: Any, array: Any, position: Any) -> Any:
         stored = builder.load(_pointer(context, builder, signature, args), align=1)
         return emit_from_bfloat16(builder, stored)
 
-    return Vector(array.dtype)(array, position), emit
+    return _vector_for(array.dtype)(array, position), emit
 
 
 @intrinsic
 def gather(_: Any, array: Any, position: Any) -> Any:
     """As `load`, for any stride along the last axis: one access for each lane."""
-    vector = Vector(array.dtype)
+    vector = _vector_for(array.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         start = _pointer(context, builder, signature, args)
@@ -127,16 +133,19 @@ def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _pointer(context, builder, signature, args), align=1)
 
-    return types.void(array, position, Vector(array.dtype)), emit
+    return types.void(array, position, _vector_for(array.dtype)), emit
+
+
+def emit_prefetch(builder: Any, line: Any, level: int) -> None:
+    hints = _INT32(0), _INT32(4 - level), _INT32(1)  # for reading, into that cache, as data
+    _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, *hints)
 
 
 def _prefetcher(size: int, level: int) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         start = builder.bitcast(_pointer(context, builder, signature, args), cgutils.voidptr_t)
-        hints = _INT32(0), _INT32(4 - level), _INT32(1)  # for reading, into that cache, as data
         for offset in range(0, size, CACHE_LINE_BYTES):
-            line = builder.gep(start, [_INT32(offset)])
-            _call(builder, "llvm.prefetch.p0", ir.VoidType(), line, *hints)
+            emit_prefetch(builder, builder.gep(start, [_INT32(offset)]), level)
 
     return emit
 
@@ -145,7 +154,7 @@ def _prefetcher(size: int, level: int) -> Any:
 def prefetch(_: Any, array: Any, position: Any) -> Any:
     """Start to bring the vector at `array[position]` into cache. Harmless out of bounds."""
     return types.void(array, position), _prefetcher(
-        Vector(array.dtype).lanes * array.dtype.bitwidth // 8, level=1
+        _vector_for(array.dtype).lanes * array.dtype.bitwidth // 8, level=1
     )
 
 
@@ -169,16 +178,17 @@ def sum_lanes(_: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         partial, half = args[0], vector.lanes
         while half := half // 2:
-            low, high = (_shuffle(builder, partial, [*range(i, i + half)]) for i in (0, half))
+            low, high = (shuffle(builder, partial, [*range(i, i + half)]) for i in (0, half))
             partial = builder.fadd(low, high)
         return builder.extract_element(partial, _INT32(0))
 
     return vector.dtype(vector), emit
 
 
-def _define_operator(python_operator: Any, instruction: Any) -> None:
+def _define_operator(python_operator: Any, name: str) -> None:
     @intrinsic
     def apply(_: Any, x: Any, y: Any) -> Any:
+        instruction = getattr(ir.IRBuilder, "f" * isinstance(x.dtype, types.Float) + name)
         return x(x, x), lambda _, builder, __, args: instruction(builder, *args)
 
     def on_vectors(x: Any, y: Any) -> Any:
@@ -191,8 +201,8 @@ def _define_operator(python_operator: Any, instruction: Any) -> None:
         return on_vectors if isinstance(x, Vector) and x == y else None
 
 
-_define_operator(operator.add, ir.IRBuilder.fadd)
-_define_operator(operator.mul, ir.IRBuilder.fmul)
+_define_operator(operator.add, "add")
+_define_operator(operator.mul, "mul")
 
 
 @compiled

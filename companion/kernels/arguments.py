@@ -139,6 +139,12 @@ def as_real(name: str, value: Any) -> float:
         raise ValueError(f"{name} is too large; it must fit in a float64") from None
 
 
+def as_flag(name: str, value: Any) -> bool:
+    if not isinstance(value, int | np.bool_ | np.integer) or value not in (0, 1):
+        raise TypeError(f"{name} is {value!r}; it must be True or False")
+    return bool(value)
+
+
 def choose(name: str, value: Any, options: dict[str, Any]) -> Any:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} is {value!r}; it must be one of {', '.join(map(repr, options))}")

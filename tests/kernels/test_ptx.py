@@ -1,13 +1,16 @@
 """The GPU kernels compile, with no GPU, to the instructions that their speed depends on."""
 
+import numpy as np
 import pytest
 from numba import boolean, float32, float64, int16, int32, int64, types, uint16
 
 from companion.bench import gpu as ceilings
 from companion.hardware.cuda import CAN_COMPILE, compile_to_ptx
+from companion.kernels.combining import AMAX, MEAN, SUM
 from companion.kernels.gemm import gpu_passes, gpu_small, gpu_steps, gpu_tiled
+from companion.kernels.reduce import gpu_dense, gpu_planned
 from companion.kernels.scatter import gpu_global, gpu_shared
-from companion.kernels.scatter.plan import AMAX, MEAN, SUM
+from companion.kernels.statistics import gpu as statistics
 
 pytestmark = pytest.mark.skipif(not CAN_COMPILE, reason="needs the gpu extra")
 
@@ -44,7 +47,51 @@ def staged(dtype, total):
     return TRIPLE, boolean, *cells(dtype), dtype[::1], QUAD, *scratch, total
 
 
+def axes(dtype, rank=1):
+    """`x` with its reduced and kept axes, and `out`."""
+    steps = types.UniTuple(int64, rank)
+    return dtype[::1], int64, *[steps] * 4, dtype[::1], int64, steps
+
+
+FLOAT, COUNTS = np.dtype("f4"), [int64] * 4
 KERNELS = {
+    "reduce before": (
+        gpu_planned.block_kernel(SUM, FLOAT, True, gpu_planned.ONE_LOAD),
+        (*axes(float32), *COUNTS, TRIPLE),
+        ["shfl.sync.down", "st.shared"],
+    ),
+    "reduce merged": (
+        gpu_planned.block_kernel(SUM, FLOAT, True, gpu_planned.FOUR_LOADS),
+        (*axes(float32), *COUNTS, TRIPLE),
+        ["shfl.sync.down", "st.shared"],
+    ),
+    "reduce float16 in fours": (
+        gpu_planned.block_kernel(AMAX, FLOAT, True, gpu_planned.FOUR_WIDE_LOADS),
+        (*axes(int16), *COUNTS, TRIPLE),
+        ["ld.global.v"],
+    ),
+    "reduce any axes": (
+        gpu_planned.block_kernel(SUM, FLOAT, False, gpu_planned.FOUR_LOADS),
+        (*axes(float32, 3), *COUNTS, TRIPLE),
+        ["ld.shared"],
+    ),
+    "reduce higher dim": (
+        gpu_planned.higher_dim_kernel(SUM, FLOAT),
+        (*axes(float32, 2), *COUNTS, TRIPLE, int64),
+        ["ld.global"],
+    ),
+    "reduce short rows": (
+        gpu_dense.short_rows_kernel(SUM, FLOAT),
+        (F32, int64, F32, int64, int64, *COUNTS),
+        ["ld.global.v4", "st.shared.v4"],
+    ),
+    "reduce four columns": (
+        gpu_dense.four_columns_kernel(SUM, FLOAT),
+        (*axes(float32), *COUNTS),
+        ["ld.global.v4"],
+    ),
+    "softmax": (statistics.softmax_rows, (*axes(float32), *COUNTS[:3]), ["shfl.sync", "ex2"]),
+    "batch norm": (statistics.channel_statistics, (*axes(float32), int64, int64, F32), ["shfl"]),
     "scatter in shared": (
         gpu_shared.chunk_kernel((SUM, 1, 0, 1), True, 4),
         chunks(float32, float32),

@@ -8,6 +8,7 @@ import numpy as np
 from companion.hardware.floats import BITS_TYPES
 from companion.kernels import arguments
 from companion.kernels.arguments import Array
+from companion.kernels.combining import REPLACE
 from companion.kernels.layout import without_repeats
 from companion.kernels.scatter import checks, history, plan
 from companion.kernels.scatter.cpu import Cpu
@@ -32,8 +33,8 @@ def scatter_reduce(
     """
     planner = arguments.choose("strategy", strategy, STRATEGIES)
     reduction = arguments.choose("reduce", reduce, plan.REDUCTIONS)
-    include_self = checks.as_flag("include_self", include_self) or reduction == plan.REPLACE
-    check_index = checks.as_flag("check_index", check_index)
+    include_self = arguments.as_flag("include_self", include_self) or reduction == REPLACE
+    check_index = arguments.as_flag("check_index", check_index)
     target = None if out is None else arguments.as_output(out)
     source, index, src = checks.as_arrays(input, index, src, target)
     dim = checks.as_dim(dim, source.ndim)
@@ -72,7 +73,7 @@ def counter_traffic(
         raise ValueError(f"the shapes are {shape} and {index_shape}; they must be of one rank")
     dim = checks.as_dim(dim, len(shape))
     rows = math.prod(length for axis, length in enumerate(index_shape) if axis != dim)
-    chosen = planner(reduction, checks.as_flag("include_self", include_self), False)
+    chosen = planner(reduction, arguments.as_flag("include_self", include_self), False)
     return plan.traffic(chosen, reduction, rows, shape[dim], index_shape[dim])
 
 

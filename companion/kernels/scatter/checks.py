@@ -14,12 +14,6 @@ INDEX_TYPES = np.dtype(np.int64), np.dtype(np.int32)
 MOST_UPDATES = 2**31 - 2  # along `dim`, so that a count fits its 32 bits
 
 
-def as_flag(name: str, value: Any) -> bool:
-    if not isinstance(value, int | np.bool_ | np.integer) or value not in (0, 1):
-        raise TypeError(f"{name} is {value!r}; it must be True or False")
-    return bool(value)
-
-
 def as_dim(dim: Any, rank: int) -> int:
     rank = max(rank, 1)
     if isinstance(dim, bool) or not hasattr(dim, "__index__"):

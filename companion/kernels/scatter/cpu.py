@@ -9,9 +9,10 @@ import numpy as np
 from companion.hardware.cpu import any_view, threaded
 from companion.hardware.floats import arithmetic_type, as_bits
 from companion.hardware.threads import run_on_threads
+from companion.kernels.combining import MEAN
 from companion.kernels.layout import three_axis_views
 from companion.kernels.scatter import cpu_lanes, cpu_rows, rules
-from companion.kernels.scatter.plan import MEAN, SPARSE, Plan
+from companion.kernels.scatter.plan import SPARSE, Plan
 
 UPDATES_PER_THREAD = 30_000  # about 30 µs of work
 # Threads that split narrower panels would fight over cache lines, and be slower than one thread.

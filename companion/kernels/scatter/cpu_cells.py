@@ -7,13 +7,14 @@ import numpy as np
 from companion.hardware.cpu import compiled, inlined
 from companion.hardware.floats import widen
 from companion.hardware.vector import prefetch_line
+from companion.kernels import combining
+from companion.kernels.combining import REPLACE
 from companion.kernels.scatter import rules
-from companion.kernels.scatter.plan import REPLACE
 
 Array = np.ndarray
 EMPTY = -1
 
-combine, floor_mean = inlined(rules.combine), inlined(rules.floor_mean)
+combine, floor_mean = inlined(combining.combine), inlined(rules.floor_mean)
 
 
 @inlined

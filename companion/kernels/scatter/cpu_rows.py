@@ -11,8 +11,8 @@ import numpy as np
 from companion.hardware.cpu import as_dense, compiled, inlined
 from companion.hardware.floats import narrow, widen
 from companion.hardware.vector import prefetch_line
+from companion.kernels.combining import AMAX, AMIN, MEAN, PROD, REPLACE, SUM
 from companion.kernels.scatter.cpu_cells import compact, empty_table, floor_mean, in_range, take_in
-from companion.kernels.scatter.plan import AMAX, AMIN, MEAN, PROD, REPLACE, SUM
 
 Array = np.ndarray
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from companion.hardware.device import DeviceView, dense_strides
 from companion.hardware.queue import Queue
+from companion.kernels.combining import MEAN, REPLACE, SUM
 from companion.kernels.layout import restride, three_axis_views
 from companion.kernels.scatter import gpu_global, gpu_shared, rules
 from companion.kernels.scatter.gpu_global import LOAD, RESET, STORE, UPDATE
-from companion.kernels.scatter.plan import MEAN, REPLACE, SPARSE, SUM, Plan
+from companion.kernels.scatter.plan import SPARSE, Plan
 
 GRID_LIMIT = 65_535  # blocks along y and z
 SCRATCH_CELLS = 1 << 23  # rows go through the scratch in batches of this size, or one at a time

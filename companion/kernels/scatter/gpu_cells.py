@@ -10,10 +10,11 @@ import numpy as np
 from companion.hardware.atomics import compare_and_swap
 from companion.hardware.cuda import cuda, device_function
 from companion.hardware.ptx import narrow, widen
+from companion.kernels import combining
+from companion.kernels.combining import MEAN, PROD, REPLACE, SUM
 from companion.kernels.scatter import rules
-from companion.kernels.scatter.plan import MEAN, PROD, REPLACE, SUM
 
-combine, floor_mean = device_function(rules.combine), device_function(rules.floor_mean)
+combine, floor_mean = device_function(combining.combine), device_function(rules.floor_mean)
 
 
 @device_function

@@ -12,6 +12,7 @@ import numpy as np
 from companion.hardware.atomics import atomic_add4
 from companion.hardware.cuda import cuda, device_function, kernel
 from companion.hardware.ptx import load4, unrolled, widen
+from companion.kernels.combining import REPLACE
 from companion.kernels.scatter.gpu_cells import (
     add_hit,
     combine_atomically,
@@ -19,7 +20,6 @@ from companion.kernels.scatter.gpu_cells import (
     result,
     start_total,
 )
-from companion.kernels.scatter.plan import REPLACE
 
 THREADS = 256
 PER_THREAD = 4  # places, whose loads are in flight together

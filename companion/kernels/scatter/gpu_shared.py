@@ -12,8 +12,8 @@ from numba import int32, int64
 
 from companion.hardware.cuda import cuda, device_function, kernel
 from companion.hardware.ptx import load4, store4, unrolled, widen
+from companion.kernels.combining import MEAN, REPLACE
 from companion.kernels.scatter.gpu_cells import add_hit, offset, result, start_total
-from companion.kernels.scatter.plan import MEAN, REPLACE
 
 THREADS = 256
 STRIDE = 4 * THREADS  # each thread takes four neighbours at a time

@@ -3,7 +3,8 @@
 Lesson 02 computes its diff from these two, and learners answer with its line numbers.
 """
 
-from companion.kernels.scatter.plan import MEAN, REPLACE, Plan
+from companion.kernels.combining import MEAN, REPLACE
+from companion.kernels.scatter.plan import Plan
 
 
 def before(reduction: int, include_self: bool, is_16_bit: bool) -> Plan:

@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-REPLACE, SUM, PROD, AMIN, AMAX, MEAN = range(6)
+from companion.kernels.combining import AMAX, AMIN, MEAN, PROD, REPLACE, SUM
+
 REDUCTIONS = {
     "sum": SUM, "prod": PROD, "mean": MEAN, "amax": AMAX, "amin": AMIN,
     "max": AMAX, "min": AMIN, "replace": REPLACE,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from companion.hardware.floats import BITS_TYPES
-from companion.kernels.scatter.plan import AMAX, AMIN, PROD, REPLACE
+from companion.kernels import combining
 
 
 def total_type(dtype: np.dtype) -> np.dtype:
@@ -16,21 +16,9 @@ def total_type(dtype: np.dtype) -> np.dtype:
 
 
 def identity(reduction: int, dtype: np.dtype) -> Any:
-    """The total that any first update replaces."""
-    low, high = -np.inf, np.inf
-    if dtype.kind in "iu":
-        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
-    return total_type(dtype).type({PROD: 1, AMAX: low, AMIN: high}.get(reduction, 0))
-
-
-def combine(reduction: int, total: Any, value: Any) -> Any:
-    if reduction == PROD:
-        return total * value
-    if reduction == AMAX:  # a NaN wins, whichever side it is on
-        return value if (value > total) | (value != value) else total
-    if reduction == AMIN:
-        return value if (value < total) | (value != value) else total
-    return value if reduction == REPLACE else total + value
+    """The total that any first update replaces. It must fit in a cell, too."""
+    fits = dtype if dtype.kind in "iu" else total_type(dtype)
+    return total_type(dtype).type(combining.identity(reduction, fits))
 
 
 def floor_mean(total: int, high: int, count: int) -> int:

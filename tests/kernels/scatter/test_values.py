@@ -12,6 +12,7 @@ from companion import scatter_reduce
 from companion.kernels.scatter import gpu
 from tests.devices import SIMULATED, on_cpu
 from tests.kernels.scatter.reference import reference
+from tests.kernels.views import scrambled
 
 F32, NAN = np.float32, np.nan
 TYPES = [F32, np.float16, np.int64, np.uint8, np.float64, bfloat16, np.int32, np.int8]
@@ -34,16 +35,6 @@ def values(rng, shape, dtype):
     if np.dtype(dtype).kind in "iu":  # the whole range, so that sums wrap
         return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
     return (rng.uniform(0.75, 1.25, shape) * rng.choice([-1, 1], shape)).astype(dtype)
-
-
-def scrambled(rng, array):
-    """The same values, as a view that is transposed, stepped and reversed at random."""
-    order, steps = rng.permutation(array.ndim), rng.choice([1, 1, 2, -1], array.ndim)
-    buffer = np.zeros([2 * array.shape[axis] for axis in order], array.dtype)
-    view = buffer.transpose(np.argsort(order))[tuple(slice(None, None, step) for step in steps)]
-    view = view[tuple(map(slice, array.shape))]
-    view[...] = array
-    return view
 
 
 def assert_right(got, want):

@@ -1,0 +1,51 @@
+"""Softmax and batch-norm statistics against float64, on every device."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from companion import batch_norm_statistics, softmax
+from tests.kernels.views import scrambled
+
+CASES = [
+    ((5, 3), -1), ((3, 1100), 1), ((4, 3, 5), 1), ((40, 3), 0), ((1,), 0),
+    pytest.param((32, 12, 33, 47), 1, marks=pytest.mark.large),
+    pytest.param((700, 5000), 1, marks=pytest.mark.large),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("shape", "axis"), CASES, ids=str)
+def test_softmax_of_values_whose_exponentials_overflow(run, rng, shape, axis):
+    x = scrambled(rng, rng.normal(1000, 3, shape).astype(np.float32))
+    weights = np.exp(x.astype(np.float64) - 1000)
+    assert_allclose(run(softmax, x, axis), weights / weights.sum(axis, keepdims=True), rtol=1e-5)
+
+
+def test_softmax_with_masked_and_missing_values(run):
+    x = np.array([[0, -np.inf, 0], [1, np.nan, 1], [-np.inf] * 3])
+    assert_allclose(run(softmax, x), [[0.5, 0, 0.5], [np.nan] * 3, [np.nan] * 3])
+
+
+@pytest.mark.parametrize(("shape", "axis"), CASES, ids=str)
+def test_a_variance_survives_a_large_mean(run, rng, shape, axis):
+    x = scrambled(rng, rng.normal(1000, 1, shape).astype(np.float32))
+    channels = np.moveaxis(x.astype(np.float64), axis, 0).reshape(shape[axis], -1)
+    mean, variance = run(batch_norm_statistics, x, axis)
+    assert_allclose(mean, channels.mean(1), rtol=1e-6)
+    assert_allclose(variance, channels.var(1), rtol=1e-4, atol=1e-7)
+
+
+@pytest.mark.parametrize("function", [softmax, batch_norm_statistics])
+def test_bad_input_is_named(function):
+    with pytest.raises(TypeError, match="x is int64"):
+        function(np.ones((2, 2), int))
+    with pytest.raises(TypeError, match="one integer"):
+        function(np.ones((2, 2)), (0, 1))
+    with pytest.raises(IndexError, match="axis 2"):
+        function(np.ones((2, 2)), 2)
+
+
+def test_empty_input(run):
+    assert run(softmax, np.ones((3, 0))).shape == (3, 0)
+    with pytest.raises(ValueError, match="at least one value"):
+        run(batch_norm_statistics, np.ones((0, 3)))
