@@ -11,14 +11,14 @@ from importlib.metadata import version
 
 import numba
 
-from companion.bench import gemm, scatter
+from companion.bench import gemm, reduce, scatter
 from companion.bench.cpu import CpuRig
 from companion.bench.results import Run
-from companion.bench.rig import Rig, measure
+from companion.bench.rig import Rig, Suite, measure
 from companion.progress import with_progress
 from companion.resources import PACKAGE
 
-SUITES = {"gemm": gemm.suite, "scatter": scatter.suite}
+SUITES = {"gemm": gemm.suite, "scatter": scatter.suite, "reduce": reduce.suite}
 ROUNDS = 21
 _THREAD_LIMITS = "OMP", "OPENBLAS", "MKL", "NUMBA"
 
@@ -36,15 +36,19 @@ def _commit() -> str | None:
 
 
 def _run_on(rig: Rig, topics: Sequence[str]) -> Run:
+    return run_on(rig, {topic: SUITES[topic](rig.device) for topic in topics}, ROUNDS)
+
+
+def run_on(rig: Rig, suites: dict[str, Suite], rounds: int) -> Run:
     where = "GPU" if rig.threads is None else f"{rig.threads} thread(s)"
     cases = {
         f"{topic}, {where}: {name}": (topic, name, build)
-        for topic in topics
-        for name, build in SUITES[topic](rig.device).items()
+        for topic, suite in suites.items()
+        for name, build in suite.items()
     }
     ceilings = rig.ceilings()
     measurements = [
-        measure(rig, topic, name, build(rig), ROUNDS)
+        measure(rig, topic, name, build(rig), rounds)
         for _, (topic, name, build) in with_progress(cases)
     ]
     packages = ["kernel-review", "numba", *(["numba-cuda"] if rig.device == "gpu" else [])]

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from companion import gemm, scatter_reduce
+from companion import gemm, reduce, scatter_reduce
 from companion.bench import gemm as gemm_cases
 from companion.bench import results
 from companion.bench.cpu import CpuRig
@@ -85,14 +85,25 @@ def _verify_gemm(rig: Rig, dtype: Any, b_dtype: Any) -> str:
 
 def _verify_scatter(rig: Rig) -> str:
     """The variants that lesson 02 uses, on a short row and on many."""
-    for rows, dtype, reduce in (1, "f4", "sum"), (1, "f2", "sum"), (99, "f4", "mean"):
+    for rows, dtype, op in (1, "f4", "sum"), (1, "f2", "sum"), (99, "f4", "mean"):
         x, src = np.full((rows, 300), 2048, dtype), np.ones((rows, 100), dtype)
         index = np.tile(np.arange(100) // 2, (rows, 1))
         want = x.astype(np.float64)
-        want[:, :50] = 2050 if reduce == "sum" else 2050 / 3
-        got = rig.get(scatter_reduce(rig.put(x), 1, rig.put(index), rig.put(src), reduce))
+        want[:, :50] = 2050 if op == "sum" else 2050 / 3
+        got = rig.get(scatter_reduce(rig.put(x), 1, rig.put(index), rig.put(src), op))
         if not np.allclose(got, want, rtol=1e-6):
-            raise RuntimeError(f"a {np.dtype(dtype)} {reduce} is wrong")
+            raise RuntimeError(f"a {np.dtype(dtype)} {op} is wrong")
+    return "compiled, and right"
+
+
+def _verify_reduce(rig: Rig) -> str:
+    """Short rows, long rows and columns; and on the CPU, the model of the warps."""
+    for shape, axis in ((99, 2), 1), ((5, 300), 1), ((5, 300), 0):
+        x = np.random.default_rng(0).random(shape, np.float32)
+        for strategy in "tuned", "merged":
+            got = rig.get(reduce(rig.put(x), "sum", axis, strategy=strategy))
+            if not np.allclose(got, x.sum(axis, np.float64)):
+                raise RuntimeError(f"{strategy} gives a wrong sum of {shape} along axis {axis}")
     return "compiled, and right"
 
 
@@ -109,6 +120,7 @@ def _kernel_steps(rig: Rig) -> dict[str, Step]:
     types = [(np.float32, np.float32), (np.float64, np.float64), (np.float32, BFLOAT16)]
     checks = {f"gemm, {where}, {np.dtype(b)}": partial(_verify_gemm, rig, a, b) for a, b in types}
     checks[f"scatter_reduce, {where}"] = partial(_verify_scatter, rig)
+    checks[f"reduce, {where}"] = partial(_verify_reduce, rig)
     checks[f"lesson kernels, {where}"] = partial(_verify_lesson_kernels, rig)
     return {name: (check, CLEAR_CACHE) for name, check in checks.items()}
 

@@ -9,7 +9,12 @@ from companion.course.feedback import Feedback, not_attempted
 from companion.course.tasks import Task
 
 # A task's id is "<lesson>.<name>". Learners' notebooks hold these ids, so none may ever change.
-LESSONS = {"start": "start_here", "gemm": "strided_gemm", "counts": "hit_counts"}
+LESSONS = {
+    "start": "start_here",
+    "gemm": "strided_gemm",
+    "counts": "hit_counts",
+    "launch": "launch_shapes",
+}
 
 
 def tasks() -> dict[str, Task]:

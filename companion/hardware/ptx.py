@@ -86,8 +86,7 @@ def _simulate_convert(value: Any, like: Any) -> Any:
     return value.astype(like.dtype)
 
 
-@instruction(_simulate_load4)
-def load4(_: Any, array: Any, index: Any) -> Any:
+def _define_load4(_: Any, array: Any, index: Any) -> Any:
     """array[index : index + 4], as a tuple."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -96,6 +95,25 @@ def load4(_: Any, array: Any, index: Any) -> Any:
         return context.make_tuple(builder, signature.return_type, values)
 
     return types.UniTuple(array.dtype, 4)(array, types.intp), emit
+
+
+load4 = instruction(_simulate_load4)(_define_load4)
+
+
+@instruction(_simulate_load4)
+def stream4(typing: Any, array: Any, index: Any) -> Any:
+    """`load4` from global memory. For float32, it tells the caches that nothing is read twice."""
+    signature, emit_plain = _define_load4(typing, array, index)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.ptrtoint(_four_at(context, builder, array, *args), _INT64)
+        kind = ir.FunctionType(ir.LiteralStructType([ir.FloatType()] * 4), [_INT64])
+        text = "ld.global.cs.v4.f32 {$0, $1, $2, $3}, [$4];"
+        four = builder.asm(kind, text, "=f,=f,=f,=f,l", [address], False)
+        values = [builder.extract_value(four, lane) for lane in range(4)]
+        return context.make_tuple(builder, signature.return_type, values)
+
+    return signature, emit if array.dtype == types.float32 else emit_plain
 
 
 @instruction(_simulate_store4)

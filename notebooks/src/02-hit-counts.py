@@ -447,4 +447,6 @@ for name, evidence in ("their own clue", clue), ("the mean over friends", averag
 - When a predicate changes meaning, read all its callers. The broken one may not be in the diff.
 - Ask which cost grows with the width and which with the work; then ask who has that shape.
 - Test 16-bit kernels with numbers that 16 bits cannot add.
+
+Next: [03 · Launch shapes](03-launch-shapes.ipynb), where the same work runs 15 times faster for being dealt out differently.
 """

@@ -3,7 +3,7 @@ import itertools
 import pytest
 from matplotlib.figure import Figure
 
-from companion.course import hit_counts, start_here, strided_gemm
+from companion.course import hit_counts, launch_shapes, start_here, strided_gemm
 
 EXPLORERS = [
     start_here.explore_roofline,
@@ -12,6 +12,8 @@ EXPLORERS = [
     strided_gemm.explore_cost,
     hit_counts.explore_counters,
     hit_counts.explore_ascend,
+    launch_shapes.explore_blocks,
+    launch_shapes.explore_slots,
 ]
 
 

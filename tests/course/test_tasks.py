@@ -12,6 +12,8 @@ RELEASED_IDS = """
     gemm.strided-store gemm.break gemm.risky-lines gemm.review gemm.register-tile
     counts.table counts.first-verdict counts.counter-bytes counts.where counts.elide counts.test
     counts.risky-line counts.review counts.sparse-mean
+    launch.first-verdict launch.blocks launch.unchanged launch.block-sum launch.rule launch.break
+    launch.highest-slot launch.risky-line launch.review launch.share
 """
 
 

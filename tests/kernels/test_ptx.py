@@ -88,7 +88,7 @@ KERNELS = {
     "reduce four columns": (
         gpu_dense.four_columns_kernel(SUM, FLOAT),
         (*axes(float32), *COUNTS),
-        ["ld.global.v4"],
+        ["ld.global.cs.v4"],
     ),
     "softmax": (statistics.softmax_rows, (*axes(float32), *COUNTS[:3]), ["shfl.sync", "ex2"]),
     "batch norm": (statistics.channel_statistics, (*axes(float32), int64, int64, F32), ["shfl"]),

@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 
 from companion.hardware.cuda import cuda, device_function, kernel
-from companion.hardware.ptx import convert, load4, store4
+from companion.hardware.ptx import convert, load4, store4, stream4
 from companion.kernels import combining
-from companion.kernels.reduce.gpu_block import across_y, combine
+from companion.kernels.reduce.gpu_block import combine
 from companion.kernels.reduce.gpu_planned import offset_of, store
 from companion.kernels.reduce.plan import TUNED_THREADS
 
 TILE = 16 * TUNED_THREADS  # values
+SLOTS = 4 * TUNED_THREADS
 
 
 @cache
@@ -78,21 +79,30 @@ def four_columns_kernel(op: int, total: np.dtype) -> Any:
         )
         stop = length if output < outputs else 0
         while k + 3 * step < stop:
-            a = load4(x, origin + offset_of(k, lengths, steps))
-            b = load4(x, origin + offset_of(k + step, lengths, steps))
-            c = load4(x, origin + offset_of(k + 2 * step, lengths, steps))
-            d = load4(x, origin + offset_of(k + 3 * step, lengths, steps))
+            a = stream4(x, origin + offset_of(k, lengths, steps))
+            b = stream4(x, origin + offset_of(k + step, lengths, steps))
+            c = stream4(x, origin + offset_of(k + 2 * step, lengths, steps))
+            d = stream4(x, origin + offset_of(k + 3 * step, lengths, steps))
             totals = combine_four(op, combine_four(op, totals, a), b)
             totals = combine_four(op, combine_four(op, totals, c), d)
             k += 4 * step
         while k < stop:
-            totals = combine_four(op, totals, load4(x, origin + offset_of(k, lengths, steps)))
+            totals = combine_four(op, totals, stream4(x, origin + offset_of(k, lengths, steps)))
             k += step
-        at = out_origin + cuda.blockIdx.y * part_step + offset_of(output, kept, out_steps)
+        # One barrier serves all four columns, and neighbouring threads then store neighbours.
+        slots, columns = cuda.shared.array(SLOTS, type(none)), 4 * cuda.blockDim.x
+        thread = cuda.threadIdx.y * cuda.blockDim.x + cuda.threadIdx.x
         for column in range(4):
-            value = across_y(op, totals[column])
-            if cuda.threadIdx.y == 0 and output < outputs:
-                store(out, at + column * out_steps[0], value, divisor)
-            cuda.syncthreads()
+            slots[4 * thread + column] = totals[column]
+        cuda.syncthreads()
+        first = cuda.blockIdx.x * columns
+        for column in range(
+            thread, min(columns, outputs - first), cuda.blockDim.x * cuda.blockDim.y
+        ):
+            value = slots[column]
+            for row in range(1, cuda.blockDim.y):
+                value = combine(op, value, slots[row * columns + column])
+            at = cuda.blockIdx.y * part_step + offset_of(first + column, kept, out_steps)
+            store(out, out_origin + at, value, divisor)
 
     return reduce_four_columns

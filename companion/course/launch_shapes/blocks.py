@@ -1,0 +1,106 @@
+"""The picture of one block's lanes, beside the recorded time of every block shape."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.colors import ListedColormap, LogNorm
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from companion import Plan, plan_reduction, trace_reduction
+from companion.bench.block_shapes import LENGTHS, SIDES
+from companion.course.explorer import Explorer, slider
+from companion.course.figures import BLUE, GREY, ORANGE, PALE_BLUE, PALE_GREY, RED, Caption
+from companion.course.launch_shapes import recorded
+from companion.course.launch_shapes.recorded import Block
+from companion.hardware.limits import MOST_THREADS_A_BLOCK, WARP
+
+SHOWN_SIDES, SHOWN_WARPS = SIDES[:9], 8
+IDLE = 2
+
+
+def _draw_lanes(axes: Any, length: int, block: Block) -> None:
+    warps = -(-block[0] * block[1] // WARP)
+    thread = np.arange(min(warps, SHOWN_WARPS) * WARP).reshape(-1, WARP)
+    ty, tx = np.divmod(thread, block[0])
+    states = np.where((ty < block[1]) & (tx < length), ty % 2, IDLE)
+    colours = ListedColormap([BLUE, PALE_BLUE, PALE_GREY])
+    axes.pcolormesh(states, cmap=colours, vmin=0, vmax=IDLE, edgecolor="white", linewidth=0.4)
+    warp, lane = np.nonzero(states == IDLE)
+    axes.plot(lane + 0.5, warp + 0.5, "x", color=GREY, markersize=2.5, markeredgewidth=0.6)
+    warp, lane = np.nonzero((tx == 0) & (ty < block[1]))
+    axes.vlines(lane, warp, warp + 1, color="black", linewidth=1)
+    axes.set_yticks(np.arange(len(states)) + 0.5, [f"warp {i}" for i in range(len(states))])
+    axes.set_xticks([0.5, 8.5, 16.5, 24.5, 31.5], ["0", "8", "16", "24", "31"])
+    axes.tick_params(length=0, labeltop=True, labelbottom=False)
+    axes.set(xlim=(-0.2, WARP), ylim=(SHOWN_WARPS, 0), frame_on=False)
+    more = f", first {SHOWN_WARPS} of {warps} warps" * (warps > SHOWN_WARPS)
+    axes.set_title(f"The lanes of one {block} block{more}", loc="left", fontsize=10)
+
+
+def _draw_times(axes: Any, length: int, yours: Block) -> list[Any]:
+    times = recorded.times_us(length)
+    table = [[times.get((x, y), np.nan) for x in SHOWN_SIDES] for y in SHOWN_SIDES]
+    axes.imshow(table, cmap="Purples", norm=LogNorm(45, 40_000), origin="lower", aspect="auto")
+    for (y, x), time in np.ndenumerate(np.array(table)):
+        if time == time:
+            colour = "white" if time > 4000 else "black"
+            axes.text(x, y, f"{time:.0f}", ha="center", va="center", fontsize=7.5, color=colour)
+    places = range(len(SHOWN_SIDES))
+    axes.set_xticks(places, map(str, SHOWN_SIDES))
+    axes.set_yticks(places, map(str, SHOWN_SIDES))
+    axes.set(xlabel="block x: threads that share a row", ylabel="block y: rows in a block")
+    axes.set_title("Microseconds to sum 32M values", loc="left", fontsize=10)
+    shape = recorded.rows_of(length), length
+    old, new = (plan_reduction(shape, 1, strategy=name).block for name in ("before", "merged"))
+    marks = [
+        ("before", old, "black", ":", 0.5),
+        ("merged", new, ORANGE, "--", 0.5),
+        ("yours", yours, RED, "-", 0.4),
+    ]
+    handles = []
+    for name, block, colour, style, reach in marks:
+        x, y = np.log2(block)[:, None] + reach * np.array([[-1, 1, 1, -1, -1], [-1, -1, 1, 1, -1]])
+        handles += axes.plot(x, y, style, color=colour, linewidth=1.8, label=name, clip_on=False)
+    return handles
+
+
+def _draw(figure: Figure, length: int, block_x: int, block_y: int) -> Caption:
+    block = block_x, block_y
+    _draw_lanes(figure.add_axes((0.075, 0.36, 0.37, 0.5)), length, block)
+    handles = [
+        Patch(color=BLUE, label="busy, even row"),
+        Patch(color=PALE_BLUE, label="busy, odd row"),
+        Line2D([], [], marker="|", color="black", linestyle="", markersize=9, label="a row starts"),
+        Line2D([], [], marker="x", color=GREY, linestyle="", label="idle lane"),
+        *_draw_times(figure.add_axes((0.535, 0.18, 0.455, 0.74)), length, block),
+    ]
+    figure.legend(handles=handles, loc="lower left", ncols=2, bbox_to_anchor=(0.06, 0.05))
+    if block_x * block_y > MOST_THREADS_A_BLOCK:
+        sentence = f"A GPU refuses a block of {block_x * block_y:,} threads: the limit is 1,024."
+        return Caption(f"times {recorded.label()}", sentence)
+    x = np.ones((block_y, length), np.float32)
+    trace = trace_reduction(x, "sum", 1, plan=Plan("last_dim", block, (1, 1, 1)))
+    time = recorded.times_us(length).get(block)
+    return Caption(
+        f"times {recorded.label()}",
+        f"This block keeps {trace.lanes - trace.idle_lanes} of its {trace.lanes} lanes busy, with "
+        f"up to {-(-length // block_x):,} loads each and {trace.transactions / x.size:.2f} memory "
+        f"transactions a value, and {f'took {time:,.0f} µs' if time else 'was not timed'}.",
+    )
+
+
+def explore_blocks() -> Explorer:
+    controls = {
+        "length": slider("Values in a row", [length for length in LENGTHS if length <= 4096]),
+        "block_x": slider("Block x", SHOWN_SIDES),
+        "block_y": slider("Block y", SHOWN_SIDES),
+    }
+    presets = {
+        "Rows of 12, before": {"length": 12, "block_x": 8, "block_y": 1},
+        "Rows of 12, merged": {"length": 12, "block_x": 8, "block_y": 16},
+        "Rows of 33, merged": {"length": 33, "block_x": 32, "block_y": 4},
+        "A thread for each long row": {"length": 1024, "block_x": 1, "block_y": 128},
+    }
+    return Explorer(_draw, 3.7, controls, presets)
