@@ -30,7 +30,7 @@ class Review:
         if not isinstance(comment, str) or not comment.strip():
             return not_attempted("Write your comment to the author, as a string.")
         if not re.search(r"\d", comment):
-            return not_yet("Your comment has no number in it. Give an input to try, or a timing.")
+            return not_yet("Your comment has no digits in it. Give an input to try, or a timing.")
         return Feedback(
             Status.NOTED,
             f"{reply.message}\nNo program can grade prose, so ask three things of your comment. "

@@ -36,9 +36,9 @@ print(f"{plan.grid[0]:,} blocks of {plan.block[0]} threads")
 
 # %% [markdown] tags=["slide"]
 """
-The patch gives blocks a second axis. A **(8, 16)** block has 8 threads along x, which share a row, and 16 such rows along y. Its threads are numbered x first, then cut into warps, so one warp holds four rows.
+The patch gives blocks a second axis. A **(4, 32)** block has 4 threads along x, which share a row, and 32 such rows along y. Its threads are numbered x first, then cut into warps, so one warp holds eight rows.
 
-In our Python below, `block_side(n)` rounds `n` down to a power of two, at most `MOST_THREADS`, which is 128. `ceil_div` divides and rounds up. `split` shares a very long row among `grid_y` blocks. Blocks cannot wait for each other, so a **second pass**, another launch, then adds up their results.
+In our Python below, `block_side(n)` rounds `n` down to a power of two, at most `MOST_THREADS`, which is 128. `ceil_div` divides and rounds up. If rows are long, and too few to occupy all `chip_threads` of the GPU, `split` shares each among `grid_y` blocks. Blocks cannot wait for each other, so a **second pass**, another launch, then adds up their results.
 """
 
 # %% tags=["slide"]
@@ -69,15 +69,15 @@ table[:, :8]
 
 # %% [markdown] tags=["slide"]
 """
-A shuffle cannot leave its warp. So on a wider row, each warp puts its total in a **slot** of shared memory, and more shuffles combine the slots. The patch changes that step too. `whole_warp` shuffles 32 lanes together, and `first_lanes` each group of `lanes`.
+A shuffle cannot leave its warp. So on a wider row, each warp puts its total in a **slot** of shared memory, and more shuffles combine the slots. The patch changes that step too. `whole_warp` sums 32 lanes into lane 0, and `first_lanes` sums each group of `lanes` into its first. (`op` chooses a sum or, say, a maximum.)
 
 | Ours | Upstream's |
 |:-|:-|
 | `across_x` | `BlockXReduce` |
-| `WARP`, `TWO_WARPS` | `kWarpSize`, `2 * kWarpSize` |
+| `WARP` = 32, `TWO_WARPS` = 64 | `kWarpSize`, `2 * kWarpSize` |
 | `rows`, `length` | `left_num`, `reduce_num` |
 
-One more change is not shown: each thread now loads four values at a time, where it loaded one.
+One more change is not shown: a thread now issues four loads before it waits for any, where it issued one.
 """
 
 # %% tags=["slide"]
@@ -116,12 +116,12 @@ check("launch.unchanged", unchanged)
 """
 ## Explore · minute 15
 
-We timed the merged kernel on a real GPU with every block shape. Each cell on the right does the same work on the same bytes.
+We timed the merged kernel on a real GPU with each sensible block shape, up to the limit of 1,024 threads. Every square on the right does the same work on the same bytes.
 
 Memory is fetched in aligned pieces of 32 bytes, one **transaction** each. When neighbouring lanes load neighbouring values, eight floats share one; such loads are **coalesced**.
 
 1. On rows of 12, start from the old block and double y, again and again. What happens to the time?
-2. The merged block has no idle lane. Can you beat it?
+2. The merged block has no idle lane, yet others beat it. What do their threads do more of?
 3. Why not always give each row one thread? Try the last preset.
 """
 
@@ -132,8 +132,8 @@ lesson.explore_blocks()
 """
 <details><summary>Compare your answers</summary>
 
-1. The time halves with the number of blocks. It does so even from (8, 4) to (8, 8), though neither has an idle lane. The old launch was waiting for the GPU to *start* its blocks.
-2. Yes, by nearly 3×, with one or two threads a row. Starting a warp costs too, so give each thread enough loads to repay it.
+1. At first it halves with the number of blocks, even from (8, 4) to (8, 8), where neither has an idle lane. The old launch was waiting for the GPU to *start* its blocks. From (8, 16) on, starting the warps takes longer.
+2. Loads. With one or two threads a row there are far fewer warps, and each does enough to repay its start.
 3. Lanes that read different long rows are not coalesced: a transaction for each value, instead of one for eight. On short rows, the cache hides that.
 </details>
 
@@ -141,7 +141,7 @@ lesson.explore_blocks()
 
 **Exercise 4.** Write a block reduction of your own. Each thread calls `block_sum` with its `value`, and the thread with `tx == 0` must return the total of its row. The others may return anything. Block sides are powers of two.
 
-`slots` is shared memory. It has only 8 places, enough for one store by each warp. `device=True` marks a function that kernels call.
+`slots` is shared memory. It has only 8 places, enough for one store by each warp. The simulator's only shuffle is `shfl_down_sync`. `device=True` marks a function that kernels call.
 """
 
 # %% [markdown]
@@ -241,7 +241,7 @@ check("launch.rule", launch_rule)
 """
 ## Break · minute 36
 
-**Exercise 6.** We made five wrong versions of the merged code, each with one plausible slip. All five sum 64 rows of 1,024 correctly. Catch them all with at most five small shapes, as `(rows, length)`. To see the launch that a shape gets, call `plan_reduction(shape, 1, strategy="merged")`.
+**Exercise 6.** We made five wrong versions of the merged code, each with one plausible slip. All five sum 64 rows of 1,024 correctly. Catch them all with at most five shapes, as `(rows, length)`, of up to 200,000 values each. To see the launch that a shape gets, call `plan_reduction(shape, 1, strategy="merged")`.
 
 <details><summary>Hint 1: a question</summary>
 
@@ -285,7 +285,7 @@ lesson.plot_rules(launch_rule)
 
 # %% [markdown] tags=["slide"]
 """
-The gain is at the two ends. From 128 to about 2,000, the launch is unchanged and only the four loads differ. They help a thread with many values, and are a small burden to a thread with one.
+The gain is at the two ends: short rows now share a block, and the few very long ones are split. From 128 to 4K the launch is unchanged, and only the four loads differ. They help a thread with many values, and are a small burden to a thread with one.
 
 You can predict such a plot. A launch must start its blocks, start its warps and move its bytes. As with the floor in lesson 00, the slowest job sets the time. We fitted the three costs on half of the lengths, and plot the other half.
 """
@@ -308,27 +308,36 @@ lesson.plot_published()
 
 # %% [markdown]
 """
-The ranking agrees and the ratios differ, as they should on another GPU. On rows of 12, the old launch pays for 16 blocks where the new pays for 4 warps, so the gain is 4 × a block's cost ÷ a warp's. Upstream's times imply 1.4 and 0.36 ns; compare ours above. The middle shape is a smaller case of the same. The first has the same launch on both sides, so we read its gain as the four loads.
+The ranking agrees. The ratios differ, because the costs belong to the GPU.
+
+- **Rows of 8,192** get the same launch on both sides, so we read their gain as the four loads.
+- **Rows of 49** go from four blocks to one, for the same four warps. Only the cost of blocks is saved.
+- **Rows of 12.** For every 16 rows, the old launch starts 16 blocks and the new one 4 warps. With the H100's costs, that is 16 × 0.6 ns against 4 × 0.22 ns, or 11×. Upstream's times imply 1.4 ns a block and 0.36 ns a warp.
 
 ## Review · minute 50
 
-The reviewer's question was about line 1: **why does the array double?** A block has only four warps, so four slots should do. Watch what each block touches.
+The reviewer's question was about line 1: **why does the array grow from 32 slots to 64?** A block has only four warps, so four slots should do.
 """
 
 # %%
 lesson.kernel_diff()
 
-# %% tags=["slide"]
-lesson.explore_slots()
-
 # %% [markdown]
 """
-**Exercise 7.** What is the highest slot number that a (64, 2) block reads?
+**Exercise 7.** From the diff alone: what is the highest slot number that a (64, 2) block reads?
 """
 
 # %%
 highest_slot = 33  # SOLUTION
 check("launch.highest-slot", highest_slot)
+
+# %% [markdown]
+"""
+Now watch what each block touches. Which is the first that overruns the old array? Do the slots beyond its end affect the sum?
+"""
+
+# %% tags=["slide"]
+lesson.explore_slots()
 
 # %% [markdown]
 """
@@ -341,7 +350,7 @@ check("launch.risky-line", line_to_guard)
 
 # %% [markdown]
 """
-**Exercise 9.** Decide again, `"approve"` or `"request changes"`, and write your comment. Answer the question for the next reader, with a shape that shows it.
+**Exercise 9.** Decide again, `"approve"` or `"request changes"`, and write your comment. Answer the question for the next reader, with a shape, in digits, that shows it.
 """
 
 # %%
@@ -363,7 +372,9 @@ lesson.review()
 Our `tuned` version takes two steps beyond the patch:
 
 1. **More values for each thread**: the rule of exercise 5, on the same kernel.
-2. **Wide loads**, of 16 bytes each. If a row is not a multiple of four floats, a block loads a tile of rows into shared memory as one run, and each thread sums its row from there.
+2. **Wide loads**: one instruction fetches four neighbouring floats. If a row is not a multiple of four floats, a block loads a tile of rows into shared memory as one run, and each thread sums its row from there.
+
+The rivals are PyTorch and CuPy, which is NumPy for GPUs.
 """
 
 # %% tags=["slide"]
@@ -371,7 +382,7 @@ lesson.plot_steps()
 
 # %% [markdown]
 """
-Short rows trouble a CPU too. NumPy starts its inner loop afresh for each row, while `reduce` handles neighbouring rows together, in the lanes of one vector instruction.
+Short rows trouble a CPU too. NumPy starts its inner loop afresh for each row, while `reduce` handles eight neighbouring rows with each instruction.
 """
 
 # %%
@@ -424,7 +435,7 @@ check("launch.share", share)
 """
 ## What to keep
 
-- Count a launch's blocks, warps and bytes. The dearest of the three sets its time.
+- Count a launch's blocks, warps and bytes. The slowest of the three sets its time.
 - Busy lanes are not enough: each thread needs several loads, and neighbours must load neighbours.
 - A launch rule sorts inputs into kinds. Test a ragged shape of each kind that is new.
 - Size shared memory by the highest index that any thread *reads*, even if it ignores the value.

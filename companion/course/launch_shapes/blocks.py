@@ -55,8 +55,8 @@ def _draw_times(axes: Any, length: int, yours: Block) -> list[Any]:
     shape = recorded.rows_of(length), length
     old, new = (plan_reduction(shape, 1, strategy=name).block for name in ("before", "merged"))
     marks = [
-        ("before", old, "black", ":", 0.5),
-        ("merged", new, ORANGE, "--", 0.5),
+        ("before", old, "black", ":", 0.56),
+        ("merged", new, ORANGE, "--", 0.48),
         ("yours", yours, RED, "-", 0.4),
     ]
     handles = []

@@ -54,7 +54,7 @@ TASKS: dict[str, Task] = {
             7: "Only one lane of each warp writes, and 128 threads are four warps.",
             8: "The barrier orders the accesses, but touches no slot.",
         },
-        nudge="Give one line number from the diff's left margin.",
+        nudge="That line picks no slot. Give the number, from the left margin, of one that does.",
     ),
     "review": Review(
         if_approved="Defensible: the code is right, and the gain is large and explained. A good "

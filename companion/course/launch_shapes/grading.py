@@ -61,10 +61,13 @@ def _why_wrong_sum(got: float, values: np.ndarray, row: int) -> str:
         )
     if block_x > WARP and got == values[row, :WARP].sum():
         return "That is the first warp's total. Shuffles cannot leave a warp; the slots can."
-    if got in np.delete(totals, row):
-        return "That is another row's total. Each warp of the whole block needs a slot of its own."
+    if block_x > WARP and len(values) > 1:  # the same row alone in a block has passed
+        return "Do two rows share a slot? Each warp of the whole block needs one of its own."
     if block_x > WARP:
-        return "Each warp's total must be added once, and no shuffle may reach further than 16."
+        return (
+            "Only a warp's first lane holds its total, so only that lane may store. Each total "
+            "must be added once, and no shuffle may reach further than 16."
+        )
     return "Follow it by hand. Each round halves the distance, down to and including 1."
 
 

@@ -26,8 +26,8 @@ POINTERS = {
     LONG_SHUFFLE: "is right when each row has a warp to itself.",
     OLD_SLOTS: "fails only where a block holds several rows, and each row has several warps. "
     "With 128 threads, which block is that?",
-    ONE_PASS: "is right while one block sums a whole row. Ask `plan_reduction` how long a row "
-    "must be for `second_pass`.",
+    ONE_PASS: "is right while one block sums a whole row. How long must a row be before "
+    "`plan_reduction` gives the grid a y above 1?",
 }
 
 

@@ -34,7 +34,7 @@ def _fault(launch: Any, rows: int) -> str | None:
     if block_x * block_y > MOST_THREADS_A_BLOCK:
         return f"That is {block_x * block_y:,} threads, and a block holds at most 1,024."
     if grid_x * block_y < rows:
-        return f"That covers {grid_x * block_y:,} of the {rows:,} rows. Round the grid up."
+        return f"That covers only {grid_x * block_y:,} rows. Round the grid up."
     if grid_x > ceil_div(rows, block_y):
         return f"{ceil_div(rows, block_y):,} blocks would cover the rows; the rest have no work."
     return None
@@ -44,10 +44,12 @@ def blocks_of(rule: Rule) -> dict[int, Block] | str:
     """The rule's block for each recorded length, or what is wrong with one of its launches."""
     blocks = {}
     for rows, length in [*RAGGED, *((recorded.rows_of(length), length) for length in LENGTHS)]:
-        note(f"{rows:,} rows of {length:,}")
+        note(f"rows={rows} and length={length}")
         launch = rule(rows, length)
         if fault := _fault(launch, rows):
-            return f"For {rows:,} rows of {length:,}, you gave `{reprlib.repr(launch)}`. {fault}"
+            return (
+                f"With rows={rows} and length={length}, you gave `{reprlib.repr(launch)}`. {fault}"
+            )
         blocks[length] = int(launch[0]), int(launch[1])
     return {length: blocks[length] for length in LENGTHS}
 
@@ -61,7 +63,7 @@ def _why_slow(length: int, block: Block) -> str:
         return f"There are only {recorded.rows_of(length)} rows to fill it with."
     if length > 16 * block[0]:
         return "Too few threads share each row, so the lanes of a warp read far-apart addresses."
-    return "Very large blocks wait longer at their barrier, and leave room for fewer others."
+    return "A very large block holds its place on the chip until its slowest warp has finished."
 
 
 def grade_rule(rule: Rule) -> Feedback:

@@ -29,11 +29,15 @@ from companion.resources import DATA
 def _time_by_length(figure: Figure, lengths: Any, series: dict[str, tuple], values: str) -> None:
     """Each series is its times, its colour and its marker."""
     axes = figure.subplots()
-    figure.subplots_adjust(left=0.1, right=0.76, top=0.96, bottom=0.2)
+    figure.subplots_adjust(left=0.1, right=0.73, top=0.96, bottom=0.22)
     for name, (times, colour, marker) in series.items():
         axes.semilogy(times, color=colour, marker=marker, markersize=4.5, label=name)
     names = [f"{length >> 10}K" if length >= 1024 else str(length) for length in lengths]
-    axes.set_xticks(range(len(lengths)), [name.replace("1024K", "1M") for name in names])
+    axes.set_xticks(
+        range(len(lengths)),
+        [name.replace("1024K", "1M") for name in names],
+        rotation=60 * (len(names) > 9),
+    )
     plain_log_ticks(axes.yaxis, [50, 100, 200, 500, 1000, 2000, 5000, 10_000])
     axes.set(xlabel="values in a row", ylabel=f"µs for {values} values (lower is better)")
     axes.legend(loc="upper left", bbox_to_anchor=(1.01, 1))
@@ -71,7 +75,7 @@ def _draw_published(figure: Figure, results: Results) -> Caption:
     with (DATA / "published" / "launch-shapes.csv").open(encoding="utf-8") as file:
         published = list(csv.DictReader(file))
     panels = figure.subplots(1, len(published), sharex=True, sharey=True)
-    figure.subplots_adjust(left=0.16, right=0.98, top=0.72, bottom=0.1, wspace=0.08)
+    figure.subplots_adjust(left=0.18, right=0.98, top=0.72, bottom=0.1, wspace=0.08)
     figure.suptitle("Speed-up of merged over before, and the two times in µs", x=0.02, ha="left")
     readings = []
     for axes, row, case in zip(panels, published, results.measurements, strict=True):
@@ -96,11 +100,11 @@ def _draw_steps(figure: Figure, results: Results) -> Caption:
         return [case.median_us(name) for case in results.measurements]
 
     series = {name: (times(name), *STRATEGY_STYLES[name]) for name in ("before", "merged")}
-    series["1. more values a thread"] = times(cases.TUNED_PLAN), PURPLE, "*"
-    series["2. wide loads (tuned)"] = times("tuned"), *STRATEGY_STYLES["tuned"]
+    series["1. more values each"] = times(cases.TUNED_PLAN), PURPLE, "*"
+    series["2. wide loads: tuned"] = times("tuned"), *STRATEGY_STYLES["tuned"]
     if results.measurements[0].fastest_peer:
         fastest = [case.median_us(str(case.fastest_peer)) for case in results.measurements]
-        series["the faster of PyTorch\nand CuPy"] = fastest, *STRATEGY_STYLES["library"]
+        series["PyTorch or CuPy,\nwhichever is faster"] = fastest, *STRATEGY_STYLES["library"]
     _time_by_length(figure, cases.LENGTHS, series, "64M")
     gains = np.divide(times("merged"), times("tuned"))
     return Caption(
