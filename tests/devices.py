@@ -47,6 +47,10 @@ def on_gpu(function, *args, **kwargs):
 
 def _call_with(convert, function, args, kwargs):
     def converted(value):
+        if isinstance(value, dict):  # a program's inputs
+            return {name: converted(array) for name, array in value.items()}
+        if isinstance(value, list) and any(isinstance(array, np.ndarray) for array in value):
+            return [*map(converted, value)]
         return convert(value) if isinstance(value, np.ndarray) else value
 
     named = {name: converted(value) for name, value in kwargs.items()}
@@ -54,7 +58,7 @@ def _call_with(convert, function, args, kwargs):
     if kwargs.get("out") is None:
         several = isinstance(result, tuple)
         return tuple(x.copy_to_host() for x in result) if several else result.copy_to_host()
-    assert result is named["out"]
+    assert result is named["out"] or list(result) == named["out"]
     return kwargs["out"]
 
 

@@ -16,7 +16,7 @@ from companion.bench.rig import CHECKED, importable
 from companion.bench.timing import Call, Times, alternate
 from companion.hardware.cuda import cuda, device_function, gpu_name, kernel, why_no_gpu
 from companion.hardware.floats import as_bits
-from companion.hardware.ptx import load4, unrolled
+from companion.hardware.ptx import each, load4
 from companion.hardware.stopwatch import capture, elapsed_us
 
 THREADS = 256
@@ -50,7 +50,7 @@ def multiply_and_add(values: Any) -> None:
     for chain in range(CHAINS):
         chains[chain] = values[cuda.threadIdx.x + chain]
     for _ in range(ROUNDS_OF_ARITHMETIC):
-        unrolled(UNROLLED, advance_chains, (chains, x))
+        each(UNROLLED, advance_chains, (chains, x))
     for chain in range(CHAINS):
         total += chains[chain]
     if total < 0:

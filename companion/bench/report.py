@@ -20,7 +20,7 @@ def _ratio(ratio: Ratio) -> str:
 
 
 def _summary(measurement: Measurement, ceilings: Ceilings) -> list[str]:
-    ours_us, peer = measurement.median_us("tuned"), measurement.fastest_peer
+    ours_us, peer = measurement.median_us("tuned"), measurement.rival
     share = ceilings.floor_us(measurement.flops, measurement.bytes_moved) / ours_us
     ratio = measurement.ratio(peer) if peer else None
     target = ""
@@ -40,7 +40,11 @@ def _summary(measurement: Measurement, ceilings: Ceilings) -> list[str]:
 
 
 def _variants(measurement: Measurement) -> list[list[str]]:
-    names = [name for name in measurement.times_us if name != "tuned" and not is_peer(name)]
+    names = [
+        name
+        for name in measurement.times_us
+        if name not in ("tuned", measurement.against) and (measurement.against or not is_peer(name))
+    ]
     return [
         [
             "" if place else measurement.case,
@@ -55,7 +59,7 @@ def _variants(measurement: Measurement) -> list[list[str]]:
 def _section(run: Run, topic: str, ceilings: Ceilings) -> str:
     threads = ceilings.threads
     chosen = [each for each in run.measurements if (each.topic, each.threads) == (topic, threads)]
-    header = ["Case", "tuned", "Of ceiling", "Fastest peer", "Peer ÷ tuned", "Target", "Host cost"]
+    header = ["Case", "tuned", "Of ceiling", "Rival", "Rival ÷ tuned", "Target", "Host cost"]
     variants = [row for each in chosen for row in _variants(each)]
     where = run.device_name + {None: "", 1: ", 1 thread"}.get(threads, f", {threads} threads")
     parts = [

@@ -37,8 +37,9 @@ class Measurement:
     flops: int
     bytes_moved: int
     times_us: Times
-    target: float | None = None  # the least ratio of the fastest peer to "tuned"
+    target: float | None = None  # the least ratio of the rival to "tuned"
     host_us: float | None = None  # on a GPU, what one call of "tuned" costs the CPU
+    against: str | None = None  # the contender to compare with, if it is not the fastest peer
 
     def median_us(self, contender: str) -> float:
         return statistics.median(self.times_us[contender])
@@ -49,6 +50,10 @@ class Measurement:
     @property
     def fastest_peer(self) -> str | None:
         return min(filter(is_peer, self.times_us), key=self.median_us, default=None)
+
+    @property
+    def rival(self) -> str | None:
+        return self.against or self.fastest_peer
 
 
 @dataclass(frozen=True)

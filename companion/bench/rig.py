@@ -47,6 +47,7 @@ class Case:
     flops: int
     bytes_moved: int  # the fewest that any kernel could move
     target: float | None = None
+    against: str | None = None
 
 
 # A case is built only when its turn comes, so that one at a time is in memory.
@@ -72,4 +73,5 @@ def measure(rig: Rig, topic: str, name: str, case: Case, rounds: int) -> Measure
         times_us={who: [round(time, 3) for time in series] for who, series in times.items()},
         target=case.target if rig.threads in (1, None) else None,
         host_us=rig.host_us(case.contenders["tuned"]),
+        against=case.against,
     )

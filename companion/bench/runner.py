@@ -11,14 +11,19 @@ from importlib.metadata import version
 
 import numba
 
-from companion.bench import gemm, reduce, scatter
+from companion.bench import fusion, gemm, reduce, scatter
 from companion.bench.cpu import CpuRig
 from companion.bench.results import Run
 from companion.bench.rig import Rig, Suite, measure
 from companion.progress import with_progress
 from companion.resources import PACKAGE
 
-SUITES = {"gemm": gemm.suite, "scatter": scatter.suite, "reduce": reduce.suite}
+SUITES = {
+    "gemm": gemm.suite,
+    "scatter": scatter.suite,
+    "reduce": reduce.suite,
+    "fusion": fusion.suite,
+}
 ROUNDS = 21
 _THREAD_LIMITS = "OMP", "OPENBLAS", "MKL", "NUMBA"
 

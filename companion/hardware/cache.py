@@ -57,13 +57,20 @@ def name_variant(function: Callable[..., Any]) -> None:
         captured = [cell.cell_contents for cell in function.__closure__]
         names = [(x.__module__, x.__qualname__) if callable(x) else x for x in captured]
         function.__qualname__ += f"_{_digest(*names)}"
+        if any(_is_foreign(x) for x in captured):
+            vars(function)["is_foreign"] = True
+
+
+def _is_foreign(function: Any) -> bool:
+    """Whether it runs a user's code, whose edits the folder's digest cannot see."""
+    return hasattr(getattr(function, "py_func", function), "is_foreign")
 
 
 class DiskCache(NullCache):
     """The compiled variants of one CPU function. Numba calls the two `*_overload` methods."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.name = function.__name__
+        self.name, self.is_foreign = function.__name__, _is_foreign(function)
         self.identity: tuple[str, ...] = (function.__module__, function.__qualname__)
 
     def freeze(self, compiled: Any) -> Any:
@@ -77,6 +84,8 @@ class DiskCache(NullCache):
         return FOLDER / f"{self.name}-{_digest(self.identity, signature, codegen.magic_tuple())}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        if self.is_foreign:
+            return None
         try:
             stored = self.path(signature, context.codegen()).read_bytes()
         except OSError:
@@ -87,6 +96,8 @@ class DiskCache(NullCache):
         return self.thaw(pickle.loads(payload), context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
+        if self.is_foreign:
+            return
         payload = dumps(self.freeze(compiled))
         draft = FOLDER / f"draft-{uuid.uuid4().hex}"
         with contextlib.suppress(OSError):  # a read-only home costs compile time, nothing else

@@ -11,12 +11,9 @@ import numpy as np
 from companion.hardware.cuda import SIMULATED, cuda
 from companion.hardware.floats import BFLOAT16, bits_type
 from companion.hardware.launch import Span
+from companion.hardware.strides import dense_strides
 
 DEFAULT_STREAM = 1  # the driver's handle for the legacy default stream
-
-
-def dense_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
-    return tuple(itemsize * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 @dataclass(frozen=True)
@@ -30,6 +27,8 @@ class DeviceView:
     writeable: bool = True
     stream: int = DEFAULT_STREAM
     owner: Any = field(default=None, repr=False, compare=False)  # keeps the memory alive
+
+    __cuda_ndarray__ = True  # so that the public functions take one as an argument
 
     @property
     def ndim(self) -> int:
@@ -116,6 +115,8 @@ def _view_through_dlpack(array: Any) -> DeviceView:
 
 def view_of(array: Any) -> DeviceView:
     """Describe a CUDA array, with no copy and no wait."""
+    if isinstance(array, DeviceView):
+        return array
     if SIMULATED:
         interface = array.__array_interface__
     elif (interface := getattr(array, "__cuda_array_interface__", None)) is None:

@@ -1,6 +1,6 @@
 """CPU kernels of one signature, `kernel(job, first, last)`, which are called by their address.
 
-A job is a NumPy record of addresses and sizes, and the kernel does its tasks `first` to `last`.
+A job is a record or a row of addresses and sizes, and the kernel does its tasks `first` to `last`.
 Numba takes seconds to compile a threaded loop. This way there is one, for all such kernels.
 """
 
@@ -15,13 +15,15 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from companion.hardware.cpu import compiled, threaded, with_address
+from companion.hardware.intrinsics import define_each, define_values_at
 from companion.hardware.threads import run_on_threads
 from companion.hardware.vector import emit_prefetch
 
 
 class JobKernel:
-    def __init__(self, function: Callable[..., None], job_type: np.dtype) -> None:
-        signature = numba.from_dtype(job_type), types.intp, types.intp
+    def __init__(self, function: Callable[..., None], record: np.dtype | None = None) -> None:
+        job = types.CPointer(types.int64) if record is None else numba.from_dtype(record)
+        signature = job, types.intp, types.intp
         self.dispatcher, self.address = with_address(function, signature)
 
     def run(self, job: np.ndarray, tasks: int, most_threads: int = 1) -> None:
@@ -33,15 +35,14 @@ class JobKernel:
             _run(self.address, job.ctypes.data, tasks)
 
 
+values_at, each = intrinsic(define_values_at), intrinsic(define_each)
+
+
 @intrinsic
-def values_at(_: Any, address: Any, like: Any) -> Any:
-    """Values of `like`'s type, from that address on. An index is neither checked nor wrapped."""
-    pointer = types.CPointer(like)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.inttoptr(args[0], context.get_value_type(pointer))
-
-    return pointer(types.intp, like), emit
+def address_of(_: Any, values: Any) -> Any:
+    return types.intp(values), lambda _, builder, __, args: builder.ptrtoint(
+        args[0], ir.IntType(64)
+    )
 
 
 @intrinsic

@@ -3,19 +3,23 @@
 An access of four values needs an address that is a multiple of their size, or of 16 bytes.
 """
 
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 
 from companion.hardware import simulator
 from companion.hardware.cuda import SIMULATED, compute_capability, cuda, intrinsic
 from companion.hardware.floats import BITS_TYPES, define_convert, define_narrow, define_widen
+from companion.hardware.intrinsics import define_each, define_values_at
 from companion.hardware.limits import ALL_LANES
 
 ALIGNMENT = 16
+_ANY_MEMORY: Any = ctypes.c_byte * 2**40
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 
@@ -24,7 +28,8 @@ def instruction(stand_in: Callable[..., Any]) -> Callable[[Callable[..., Any]], 
 
 
 def _four_at(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
-    data = context.make_array(array_type)(context, builder, array).data
+    is_pointer = isinstance(array_type, types.CPointer)
+    data = array if is_pointer else context.make_array(array_type)(context, builder, array).data
     four = ir.VectorType(data.type.pointee, 4)
     return builder.bitcast(builder.gep(data, [index]), four.as_pointer())
 
@@ -44,7 +49,8 @@ def _has_async_copy() -> bool:
 
 
 def _simulate_load4(array: Any, index: int) -> tuple:
-    if index < 0 or index * array.itemsize % min(ALIGNMENT, 4 * array.itemsize):
+    start = array.ctypes.data if isinstance(array, np.ndarray) and array.nbytes >= 2**40 else 0
+    if index < 0 or (start + index * array.itemsize) % min(ALIGNMENT, 4 * array.itemsize):
         raise IndexError(f"a 16-byte access at index {index} would fault on a GPU")
     return tuple(array[index + lane] for lane in range(4))
 
@@ -59,9 +65,12 @@ def _simulate_copy4(target: Any, target_index: int, source: Any, source_index: i
     _simulate_store4(target, target_index, _simulate_load4(source, source_index))
 
 
-def _simulate_unrolled(count: int, step: Callable[..., None], args: tuple) -> None:
-    for i in range(count):
-        step(i, *args)
+def _simulate_each(count: int, step: Callable[..., Any], args: tuple) -> tuple:
+    return tuple(step(i, *args) for i in range(count))
+
+
+def _simulate_values_at(address: int, like: Any) -> np.ndarray:
+    return np.frombuffer(_ANY_MEMORY.from_address(int(address)), like.dtype)
 
 
 def _format_of(dtype: np.dtype) -> np.dtype:
@@ -180,25 +189,20 @@ def shuffle_down(_: Any, value: Any, distance: Any) -> Any:
     return value(value, types.int32), emit
 
 
-@instruction(_simulate_unrolled)
-def unrolled(typing: Any, count: Any, step: Any, args: Any) -> Any:
-    """`for i in range(count): step(i, *args)`, written out in full, as by `#pragma unroll`.
+@instruction(np.array)
+def as_pointer(_: Any, values: Any) -> Any:
+    """A tuple, as values in memory. If every index is a constant, no memory is really used."""
+    pointer = types.CPointer(values.dtype)
 
-    A local array lives in registers only if the compiler knows every index into it.
-    """
-    if not hasattr(count, "literal_value"):
-        return None
-    step_signature = typing.resolve_function_type(step, (types.intp, *args), {})
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        room = cgutils.alloca_once_value(builder, args[0])
+        return builder.bitcast(room, context.get_value_type(pointer))
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        call = context.get_function(step, step_signature)
-        unpacked = [builder.extract_value(values[2], place) for place in range(len(args))]
-        for i in range(count.literal_value):
-            call(builder, [_INT64(i), *unpacked])
-
-    return types.void(count, step, args), emit
+    return pointer(values), emit
 
 
+each = instruction(_simulate_each)(define_each)
+values_at = instruction(_simulate_values_at)(define_values_at)
 widen = instruction(_simulate_widen)(define_widen)
 narrow = instruction(_simulate_narrow)(define_narrow)
 convert = instruction(_simulate_convert)(define_convert)

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from companion.hardware.cuda import CAN_COMPILE, SIMULATED, cuda, why_no_gpu
-from companion.hardware.device import DeviceView, dense_strides, view_of
+from companion.hardware.device import DeviceView, view_of
 from companion.hardware.launch import launch
 from companion.hardware.limits import H100_SMS, H100_THREADS_PER_SM
+from companion.hardware.strides import dense_strides
 
 if CAN_COMPILE:
     from cuda.bindings import driver
@@ -55,7 +56,7 @@ class Queue:
     """One call's launches and scratch memory. Until it reads, a graph can capture it."""
 
     def __init__(self, device: int, stream: int, on_exit: ExitStack) -> None:
-        self._device, self._stream, self._on_exit = device, stream, on_exit
+        self._device, self.stream, self._on_exit = device, stream, on_exit
 
     @property
     def chip_threads(self) -> int:
@@ -64,18 +65,18 @@ class Queue:
     def launch(
         self, kernel: Any, blocks: Any, threads: Any, *args: Any, shared_bytes: int = 0
     ) -> None:
-        launch(kernel, blocks, threads, args, shared_bytes, self._stream, self._device)
+        launch(kernel, blocks, threads, args, shared_bytes, self.stream, self._device)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> DeviceView:
         """Dense scratch memory, which lasts until the call's last launch has finished."""
         if SIMULATED:
-            return view_of(
-                cuda.to_device(np.full(shape, np.nan if dtype.kind == "f" else 77, dtype))
-            )
+            rubbish = cuda.to_device(np.full(shape, np.nan if dtype.kind == "f" else 77, dtype))
+            self._on_exit.callback(id, rubbish)  # which keeps it alive until then
+            return view_of(rubbish)
         size = max(1, math.prod(shape) * dtype.itemsize)
         pool = _scratch_pool(self._device)
-        address = call_driver("cuMemAllocFromPoolAsync", size, pool, self._stream)
-        self._on_exit.callback(call_driver, "cuMemFreeAsync", address, self._stream)
+        address = call_driver("cuMemAllocFromPoolAsync", size, pool, self.stream)
+        self._on_exit.callback(call_driver, "cuMemFreeAsync", address, self.stream)
         return DeviceView(int(address), shape, dense_strides(shape, dtype.itemsize), dtype)
 
     def zeroed(self, scratch: DeviceView) -> DeviceView:
@@ -84,7 +85,7 @@ class Queue:
         if SIMULATED:
             ctypes.memset(scratch.address, 0, size)
         else:
-            call_driver("cuMemsetD8Async", scratch.address, 0, size, self._stream)
+            call_driver("cuMemsetD8Async", scratch.address, 0, size, self.stream)
         return scratch
 
     def read(self, view: DeviceView) -> np.ndarray:
@@ -94,9 +95,9 @@ class Queue:
         if SIMULATED:
             ctypes.memmove(memory.ctypes.data, span.address, memory.nbytes)
         else:
-            copy = memory.ctypes.data, span.address, memory.nbytes, self._stream
+            copy = memory.ctypes.data, span.address, memory.nbytes, self.stream
             call_driver("cuMemcpyDtoHAsync", *copy)
-            call_driver("cuStreamSynchronize", self._stream)
+            call_driver("cuStreamSynchronize", self.stream)
         return np.ndarray(view.shape, view.dtype, memory, origin * view.itemsize, view.strides)
 
 
@@ -107,13 +108,13 @@ def _run_after(later: int, earlier: int) -> None:
 
 
 @cache
-def _require_gpu() -> None:
-    if reason := why_no_gpu():
+def require_gpu() -> None:
+    if not SIMULATED and (reason := why_no_gpu()):
         raise RuntimeError(f"CUDA arrays need a usable GPU, but {reason}")
 
 
 def _device_of(views: dict[str, DeviceView]) -> int:
-    _require_gpu()
+    require_gpu()
     ordinal = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
     devices = {}
     for name, view in views.items():

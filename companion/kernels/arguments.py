@@ -60,20 +60,20 @@ def as_input(name: str, value: Any) -> Array:
     return array
 
 
-def as_output(value: Any) -> Array:
-    """A view of `out`, in which every position can be written without disturbing another."""
+def as_output(value: Any, name: str = "out") -> Array:
+    """A view of `value`, in which every position can be written without disturbing another."""
     array = value
     if type(value) is not np.ndarray:
-        if not hasattr(value, "__dlpack__") and not hasattr(value, "__cuda_array_interface__"):
-            raise TypeError(f"out is a {type(value).__name__}; it must be an array")
+        if not hasattr(value, "__dlpack__") and not _on_gpu(value):
+            raise TypeError(f"{name} is a {type(value).__name__}; it must be an array")
         if getattr(value, "requires_grad", False):
-            raise ValueError("out requires a gradient, which these kernels do not record")
-        array = as_input("out", value)
+            raise ValueError(f"{name} requires a gradient, which these kernels do not record")
+        array = as_input(name, value)
     if not (array.flags.writeable if isinstance(array, np.ndarray) else array.writeable):
-        raise ValueError("out is read-only; it must be writeable")
+        raise ValueError(f"{name} is read-only; it must be writeable")
     if _may_repeat_an_address(array):
         raise ValueError(
-            f"out has shape {array.shape} and strides {array.strides}, so its rows overlap or "
+            f"{name} has shape {array.shape} and strides {array.strides}, so its rows overlap or "
             "interleave; each position must have memory of its own"
         )
     return array

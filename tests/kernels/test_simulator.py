@@ -6,7 +6,14 @@ from tests.devices import SIMULATED
 def test_the_gpu_kernels_pass_the_same_tests_in_the_cuda_simulator(python):
     """Numba chooses the simulator once, at import, so it needs a process of its own."""
     assert not SIMULATED, "run this test without NUMBA_ENABLE_CUDASIM"
-    options = [str(Path(__file__).parent), "-qx", "-k", "simulator", "-m", "not large"]
+    options = [
+        *(str(Path(__file__).parents[1] / name) for name in ("kernels", "graph")),
+        "-qx",
+        "-k",
+        "simulator",
+        "-m",
+        "not large",
+    ]
     options += [
         "--ignore",
         __file__,

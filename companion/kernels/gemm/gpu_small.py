@@ -7,7 +7,7 @@ or one row, enough threads. It reads any view as it is, so the whole product is 
 from typing import Any
 
 from companion.hardware.cuda import cuda, device_function, kernel
-from companion.hardware.ptx import load4, unrolled, widen
+from companion.hardware.ptx import each, load4, widen
 from companion.kernels.gemm.gpu_passes import index_of
 
 WARPS, COLUMNS, ROWS = 8, 32, 16
@@ -55,13 +55,13 @@ def multiply(
         # All 48 loads are issued before any is used, so their latencies overlap.
         a_k, b_k = start + thread, start + warp * RUN
         a_at, b_at = index_of(a_origin, a_steps, top, a_k), index_of(b_origin, b_steps, b_k, j)
-        unrolled(ROWS, fetch, (a_values, a, a_at, a_steps[0], m - top if a_k < depth else 0))
-        unrolled(RUN, fetch, (b_values, b, b_at, b_steps[0], depth - b_k if j < n else 0))
+        each(ROWS, fetch, (a_values, a, a_at, a_steps[0], m - top if a_k < depth else 0))
+        each(RUN, fetch, (b_values, b, b_at, b_steps[0], depth - b_k if j < n else 0))
         for i in range(ROWS):
             shared[thread * PITCH + i] = a_values[i]
         cuda.syncthreads()
         if b_k < depth:
-            unrolled(RUN, add_scaled_column, (totals, shared, warp * RUN * PITCH, b_values))
+            each(RUN, add_scaled_column, (totals, shared, warp * RUN * PITCH, b_values))
         cuda.syncthreads()
 
     for i in range(ROWS):

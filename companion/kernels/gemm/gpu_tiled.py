@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any
 
 from companion.hardware.cuda import cuda, device_function, kernel
-from companion.hardware.ptx import await_copies, load4, start_copy4, store4, unrolled
+from companion.hardware.ptx import await_copies, each, load4, start_copy4, store4
 
 THREADS = 256
 BLOCK = 128  # the side of a block's tile of C
@@ -47,7 +47,7 @@ def add_outer_product(k: int, tile: Any, shared: Any, a_at: int, b_at: int) -> N
     a_at, b_at = a_at + k * BLOCK, b_at + k * BLOCK
     a_values = load4(shared, a_at) + load4(shared, a_at + HALF)  # + joins the tuples
     b_values = load4(shared, b_at) + load4(shared, b_at + HALF)
-    unrolled(TILE, add_to_row, (tile, a_values, b_values))
+    each(TILE, add_to_row, (tile, a_values, b_values))
 
 
 @device_function
@@ -131,16 +131,16 @@ def multiply_kernel(itemsize: int) -> Any:
             if k_left > 0:
                 start_slab(shared, other, a_t, a_at, a_pitch, depth)
                 start_slab(shared, other + slab, b, b_at, b_pitch, depth)
-            unrolled(depth, add_outer_product, (tile, shared, pair + row, pair + slab + column))
+            each(depth, add_outer_product, (tile, shared, pair + row, pair + slab + column))
             pair = other
 
         corner, room = origin + top * steps[0] + left * steps[1], (m - top, n - left)
         if aligned and room[0] >= BLOCK and room[1] >= BLOCK:
             first = corner + row * steps[0] + column
-            unrolled(16, store_four, (tile, c, first, steps[0], alpha, beta))
+            each(16, store_four, (tile, c, first, steps[0], alpha, beta))
         else:
             slot = row // 4 * BLOCK + column
             args = tile, shared, slot, c, corner, steps, room, alpha, beta
-            unrolled(TILE, store_row_through_shared, args)
+            each(TILE, store_row_through_shared, args)
 
     return multiply

@@ -11,7 +11,7 @@ import numpy as np
 
 from companion.hardware.atomics import atomic_add4
 from companion.hardware.cuda import cuda, device_function, kernel
-from companion.hardware.ptx import load4, unrolled, widen
+from companion.hardware.ptx import each, load4, widen
 from companion.kernels.combining import REPLACE
 from companion.kernels.scatter.gpu_cells import (
     add_hit,
@@ -51,8 +51,8 @@ def put(part: int, values: Any, array: Any, layout: tuple, at: tuple) -> None:
 @kernel(THREADS)
 def copy(shape: tuple, source: Any, source_layout: tuple, target: Any, layout: tuple) -> None:
     values, at = cuda.local.array(PER_THREAD, source.dtype), position(shape)
-    unrolled(PER_THREAD, fetch, (values, source, source_layout, at))
-    unrolled(PER_THREAD, put, (values, target, layout, at))
+    each(PER_THREAD, fetch, (values, source, source_layout, at))
+    each(PER_THREAD, put, (values, target, layout, at))
 
 
 @kernel(THREADS)
@@ -60,7 +60,7 @@ def flag_outside(shape: tuple, index: Any, layout: tuple, width: int, flag: Any)
     cells = cuda.local.array(PER_THREAD, index.dtype)
     for part in range(PER_THREAD):
         cells[part] = 0
-    unrolled(PER_THREAD, fetch, (cells, index, layout, position(shape)))
+    each(PER_THREAD, fetch, (cells, index, layout, position(shape)))
     for part in range(PER_THREAD):
         if not 0 <= cells[part] < width:
             flag[0] = 1
@@ -91,10 +91,10 @@ def update_directly(
         cuda.local.array(PER_THREAD, src.dtype),
     )
     at = position(shape)
-    unrolled(PER_THREAD, fetch, (cells, index, index_layout, at))
-    unrolled(PER_THREAD, fetch, (values, src, src_layout, at))
+    each(PER_THREAD, fetch, (cells, index, index_layout, at))
+    each(PER_THREAD, fetch, (values, src, src_layout, at))
     args = cells, values, target, layout, width, at, reduction, counts, counts_layout
-    unrolled(PER_THREAD, update_in_target, args)
+    each(PER_THREAD, update_in_target, args)
 
 
 @kernel(THREADS)

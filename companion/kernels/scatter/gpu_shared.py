@@ -11,7 +11,7 @@ from typing import Any
 from numba import int32, int64
 
 from companion.hardware.cuda import cuda, device_function, kernel
-from companion.hardware.ptx import load4, store4, unrolled, widen
+from companion.hardware.ptx import each, load4, store4, widen
 from companion.kernels.combining import MEAN, REPLACE
 from companion.kernels.scatter.gpu_cells import add_hit, offset, result, start_total
 
@@ -96,7 +96,7 @@ def chunk_kernel(rule: tuple, aligned: bool, total_bytes: int) -> Any:
             cells = read_four(index, index_row, index_layout[2], j, updates, aligned)
             values = read_four(src, src_row, src_layout[2], j, updates, aligned)
             ahead = 4 if aligned else updates - j
-            unrolled(4, apply_update, (rule, scratch, cells, values, j, ahead, left, chunk))
+            each(4, apply_update, (rule, scratch, cells, values, j, ahead, left, chunk))
             j += STRIDE
         cuda.syncthreads()
 

@@ -1,0 +1,241 @@
+"""Building a graph. Each op checks its operands' shapes and types as it is added."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from companion.graph import operands as check
+from companion.graph.operands import FLOAT32, INDEX
+from companion.graph.patterns import Pattern
+from companion.graph.program import Program
+from companion.graph.tensor import Tensor
+from companion.hardware.floats import BFLOAT16, FLOAT16
+from companion.hardware.strides import dense_strides
+from companion.kernels import arguments
+from companion.kernels.nn import formulas
+
+
+class Graph:
+    """Ops run in the order in which they are added. A number or an array becomes a constant."""
+
+    def __init__(self) -> None:
+        self._count = 0
+        self._inputs: dict[str, Tensor] = {}
+        self._writes: dict[Tensor, int] = {}
+        self._packed: dict[Tensor, Tensor] = {}
+
+    def input(self, name: str, shape: Any, dtype: Any = np.float32) -> Tensor:
+        if not isinstance(name, str):
+            raise TypeError(f"name is {name!r}; it must be a string")
+        if name in self._inputs:
+            raise ValueError(f"name is {name!r}, which another input of this graph has")
+        self._inputs[name] = self._add(
+            "input", (), check.as_shape(shape), check.as_type(dtype), name=name
+        )
+        return self._inputs[name]
+
+    def constant(self, values: Any, dtype: Any = None) -> Tensor:
+        """Takes a copy. A list or a number is float32, unless `dtype` is given."""
+        data = check.as_constant(values, dtype)
+        if data.ndim == 2 and data.flags.f_contiguous and not data.flags.c_contiguous:
+            return self.constant(data.T).T
+        data = np.array(data, order="C")
+        return self._add("constant", (), check.as_shape(data.shape), data.dtype, data=data)
+
+    def add(self, a: Any, b: Any) -> Tensor:
+        return self._elementwise("add", a, b)
+
+    def sub(self, a: Any, b: Any) -> Tensor:
+        return self._elementwise("sub", a, b)
+
+    def mul(self, a: Any, b: Any) -> Tensor:
+        return self._elementwise("mul", a, b)
+
+    def scale(self, x: Any, factor: float, bias: float = 0) -> Tensor:
+        """x * factor + bias."""
+        factor, bias = arguments.as_real("factor", factor), arguments.as_real("bias", bias)
+        return self._elementwise("scale", x, factor=factor, bias=bias)
+
+    def copy(self, x: Any, dtype: Any = None) -> Tensor:
+        """A dense copy, as float32 or float16."""
+        copy = self._elementwise("copy", x)
+        if dtype is None or check.as_type(dtype, (FLOAT32, FLOAT16)) == copy.dtype:
+            return copy
+        return self._add("copy", copy.operands, copy.shape, np.dtype(dtype))
+
+    def relu(self, x: Any) -> Tensor:
+        return self._elementwise("relu", x)
+
+    def square(self, x: Any) -> Tensor:
+        return self._elementwise("square", x)
+
+    def sigmoid(self, x: Any) -> Tensor:
+        return self._elementwise("sigmoid", x)
+
+    def silu(self, x: Any) -> Tensor:
+        """x * sigmoid(x)."""
+        return self._elementwise("silu", x)
+
+    def softplus(self, x: Any) -> Tensor:
+        return self._elementwise("softplus", x)
+
+    def tanh(self, x: Any) -> Tensor:
+        return self._elementwise("tanh", x)
+
+    def glu(self, gate: Any, up: Any, kind: str = "swiglu") -> Tensor:
+        """A gated linear unit: for "swiglu", silu(gate) * up. Or "geglu", or "swiglu_oai"."""
+        arguments.choose("kind", kind, formulas.GLUS)
+        return self._elementwise("glu", gate, up, kind=kind)
+
+    def rms_norm(self, x: Any, eps: float = 1e-6) -> Tensor:
+        """Each row, divided by sqrt(the mean of its squares + eps)."""
+        x, eps = self._operand("x", x, FLOAT32), arguments.as_real("eps", eps)
+        check.require(len(x.shape) > 0, "x", x, "have at least one axis")
+        if not eps >= 0:
+            raise ValueError(f"eps is {eps}; it must be at least 0")
+        return self._add("rms_norm", (self._with_dense_rows(x),), x.shape, FLOAT32, eps=eps)
+
+    def matmul(self, x: Any, weights: Any) -> Tensor:
+        """x @ weights, where `weights` is a matrix."""
+        x, weights = (
+            self._operand("x", x, FLOAT32),
+            self._operand("weights", weights, FLOAT32, BFLOAT16),
+        )
+        check.require(len(weights.shape) == 2, "weights", weights, "have two axes")
+        check.require(
+            x.shape[-1:] == weights.shape[:1],
+            "x",
+            x,
+            f"end in {weights.shape[0]}, to multiply {weights.shape}",
+        )
+        if math.prod(x.shape[:-1]) == 1:
+            x, weights = self._with_dense_rows(x), self._with_dense_columns(weights)
+        elif len(x.shape) > 2 and not x.is_dense:
+            x = self.copy(x)
+        return self._add("matmul", (x, weights), (*x.shape[:-1], weights.shape[1]), FLOAT32)
+
+    def ssm_conv(self, x: Any, taps: Any) -> Tensor:
+        """Each channel's own short filter: result[t, c] is the sum of x[t + k, c] * taps[k, c]."""
+        x, taps = (
+            self._operand("x", x, FLOAT32, FLOAT16),
+            self._operand("taps", taps, *check.FLOATS),
+        )
+        check.convolution(x, taps)
+        shape = (*x.shape[:-2], x.shape[-2] - taps.shape[0] + 1, x.shape[-1])
+        return self._add("ssm_conv", (x, taps), shape, check.result_type(x, taps))
+
+    def rope(self, x: Any, positions: Any, *, base: float = 10_000, mode: str = "neox") -> Tensor:
+        """Rotate pairs of x[token, head] by angles that grow with the token's position.
+
+        "neox" pairs the two halves of a head, and "normal" pairs neighbours.
+        """
+        x, positions = self._operand("x", x, FLOAT32), self._operand("positions", positions, INDEX)
+        arguments.choose("mode", mode, dict.fromkeys(["neox", "normal"]))
+        check.rotation(x, positions, base := arguments.as_real("base", base))
+        rates = np.outer([-1, 1], base ** -np.linspace(0, 1, x.shape[-1] // 2, endpoint=False))
+        pieces = (
+            self.constant(rates, FLOAT32),
+            self.constant(rates - rates.astype(FLOAT32), FLOAT32),
+        )
+        return self._add("rope", (x, positions, *pieces), x.shape, FLOAT32, mode=mode)
+
+    def set_rows(self, cache: Tensor, rows: Any, values: Any) -> Tensor:
+        """cache[rows] = values, in the caller's own array. From here on, use the result instead."""
+        cache, rows = (
+            self._operand("cache", cache, FLOAT32, FLOAT16),
+            self._operand("rows", rows, INDEX),
+        )
+        values = self._operand("values", values, *check.FLOATS)
+        check.row_update(cache, rows, values)
+        values = self.copy(values) if values.owner is cache.owner else values
+        result = self._add("set_rows", (values, rows, cache), cache.shape, cache.dtype)
+        result.strides, result.offset, result.base = cache.strides, cache.offset, cache.owner
+        result.version = self._writes[cache.owner] = cache.version + 1
+        return result
+
+    def attention(self, queries: Any, keys: Any, values: Any, positions: Any) -> Tensor:
+        """Each token attends to the keys up to its position. Neighbouring heads may share keys.
+
+        `queries` is [token, head, size]; `keys` and `values` are [position, shared head, size].
+        """
+        queries, positions = (
+            self._operand("queries", queries, FLOAT32),
+            self._operand("positions", positions, INDEX),
+        )
+        keys = self._operand("keys", keys, FLOAT32, FLOAT16)
+        values = self._operand("values", values, keys.dtype)
+        check.attention(queries, keys, values, positions)
+        caches = (each if each.is_dense else self.copy(each) for each in (keys, values))
+        return self._add(
+            "attention",
+            (self._with_dense_rows(queries), *caches, positions),
+            queries.shape,
+            FLOAT32,
+        )
+
+    def compile(
+        self, outputs: Sequence[Tensor], fuse: bool | None = None, device: str = "cpu", *,
+        strategy: str = "tuned", patterns: Sequence[Pattern] | None = None,
+    ) -> Program:  # fmt: skip
+        """Plan the ops that `outputs` need. With `fuse=None`, COMPANION_DISABLE_FUSION decides."""
+        if not isinstance(outputs, list | tuple) or not all(isinstance(y, Tensor) for y in outputs):
+            raise TypeError(f"outputs is {outputs!r:.80}; it must be a list of tensors, as in [y]")
+        if not outputs:
+            raise ValueError("outputs is empty; it must hold at least one tensor")
+        outputs = [self._operand("an output", y, FLOAT32, FLOAT16) for y in outputs]
+        return Program(outputs, set(self._inputs), fuse, device, strategy, patterns)
+
+    def _add(
+        self, op: str, operands: tuple, shape: tuple, dtype: np.dtype, **settings: Any
+    ) -> Tensor:
+        self._count += 1
+        strides = dense_strides(shape, dtype.itemsize)
+        return Tensor(self, self._count, op, operands, settings, shape, dtype, strides)
+
+    def _view(self, x: Tensor, shape: tuple, strides: tuple, offset: int) -> Tensor:
+        view = self._add("view", (self._operand("x", x, x.dtype),), check.as_shape(shape), x.dtype)
+        view.strides, view.offset, view.base, view.version = (
+            strides,
+            x.offset + offset,
+            x.owner,
+            x.version,
+        )
+        return view
+
+    def _operand(self, name: str, value: Any, *types: np.dtype) -> Tensor:
+        if not isinstance(value, Tensor):
+            value = self.constant(value, None if isinstance(value, np.ndarray) else types[0])
+        if value.graph is not self:
+            raise ValueError(f"{name} belongs to another graph")
+        if value.dtype not in types:
+            raise TypeError(f"{name} is {value.dtype}; it must be {' or '.join(map(str, types))}")
+        if value.version != self._writes.get(value.owner, 0):
+            raise ValueError(f"{name} has been overwritten by set_rows; use what that returned")
+        return value
+
+    def _elementwise(self, op: str, *values: Any, **settings: Any) -> Tensor:
+        is_half = any(isinstance(x, Tensor) and x.dtype == FLOAT16 for x in values)
+        types = (FLOAT16, *check.FLOATS) if is_half else check.FLOATS  # a number takes the first
+        operands = tuple(self._operand(f"an operand of {op}", x, *types) for x in values)
+        return self._add(
+            op, operands, check.broadcast(op, *operands), check.result_type(*operands), **settings
+        )
+
+    def _with_dense_rows(self, x: Tensor) -> Tensor:
+        return x if x.shape[-1] == 1 or x.strides[-1] == x.dtype.itemsize else self.copy(x)
+
+    def _with_dense_columns(self, weights: Tensor) -> Tensor:
+        """A constant's layout is ours to choose, and one token's product reads it by columns."""
+        if (
+            weights.owner.op != "constant"
+            or weights.strides[0] == weights.dtype.itemsize
+            or 0 in weights.shape
+        ):
+            return weights
+        if weights not in self._packed:
+            data = weights.owner.settings["data"].reshape(-1).view(np.uint8)
+            matrix = np.ndarray(weights.shape, weights.dtype, data, weights.offset, weights.strides)
+            self._packed[weights] = self.constant(np.ascontiguousarray(matrix.T)).T
+        return self._packed[weights]

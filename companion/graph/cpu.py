@@ -1,0 +1,48 @@
+"""Memory and launches for a program on the CPU."""
+
+from collections.abc import Iterable
+from contextlib import nullcontext
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from companion.kernels.nn import cpu
+from companion.kernels.nn.calls import View
+
+
+class Cpu:
+    name, alignment = "cpu", 1
+    prepare = staticmethod(cpu.prepare)
+
+    def __init__(self) -> None:
+        self._scratch = np.empty(0, np.uint8)
+
+    def queue(self, arrays: dict[str, np.ndarray]) -> Any:
+        return nullcontext(np)  # for its `empty`
+
+    def put(self, values: np.ndarray) -> np.ndarray:
+        return values
+
+    def new_result(self, inputs: Iterable[np.ndarray], shape: tuple, dtype: np.dtype) -> np.ndarray:
+        return np.empty(shape, dtype)
+
+    def scratch(self, queue: Any, size: int) -> int:
+        """Kept between calls, because new memory costs a page fault for each page."""
+        if self._scratch.size < size:
+            self._scratch = np.empty(size, np.uint8)
+        return self.address_of(self._scratch)
+
+    def address_of(self, array: np.ndarray) -> int:
+        return array.ctypes.data
+
+    def array_at(self, queue: Any, address: int, view: View) -> np.ndarray:
+        if 0 in view.shape:
+            return np.empty(view.shape, view.dtype)
+        layout = {
+            "shape": view.shape,
+            "strides": view.strides,
+            "typestr": f"|V{view.dtype.itemsize}",
+        }
+        interface = layout | {"data": (address, False), "version": 3}
+        return np.asarray(SimpleNamespace(__array_interface__=interface)).view(view.dtype)

@@ -1,0 +1,40 @@
+"""Memory and launches for a program on the GPU."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from companion.hardware.cuda import cuda
+from companion.hardware.device import DeviceView, empty_like, view_of
+from companion.hardware.queue import Queue, queue_for, require_gpu
+from companion.kernels.nn import gpu
+from companion.kernels.nn.calls import View
+
+
+class Gpu:
+    name, alignment = "gpu", 16
+    prepare = staticmethod(gpu.prepare)
+
+    def __init__(self) -> None:
+        require_gpu()
+
+    def queue(self, arrays: dict[str, DeviceView]) -> Any:
+        return queue_for(**arrays)
+
+    def put(self, values: np.ndarray) -> DeviceView:
+        return view_of(cuda.to_device(values.reshape(-1).view(np.uint8)))
+
+    def new_result(self, inputs: Iterable[DeviceView], shape: tuple, dtype: np.dtype) -> Any:
+        first = next(iter(inputs), None)
+        return empty_like(first, shape, dtype) if first else cuda.device_array(shape, dtype)
+
+    def scratch(self, queue: Queue, size: int) -> int:
+        """Taken from the pool for each call, so that calls on different streams share none."""
+        return queue.empty((size,), np.dtype(np.uint8)).address if size else 0
+
+    def address_of(self, array: DeviceView) -> int:
+        return array.address
+
+    def array_at(self, queue: Queue, address: int, view: View) -> DeviceView:
+        return DeviceView(address, view.shape, view.strides, view.dtype, stream=queue.stream)

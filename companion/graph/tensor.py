@@ -1,0 +1,102 @@
+"""A value in a graph, with its operators and its views."""
+
+import math
+from dataclasses import dataclass
+from types import EllipsisType
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from companion.hardware.strides import dense_strides, is_dense
+from companion.kernels.reduce.checks import as_integers
+
+if TYPE_CHECKING:
+    from companion.graph.builder import Graph
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Tensor:
+    graph: "Graph"
+    number: int  # in the order of creation, which is the order of running
+    op: str
+    operands: tuple["Tensor", ...]
+    settings: dict[str, Any]
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    strides: tuple[int, ...]
+    offset: int = 0
+    base: "Tensor | None" = None  # whose memory this is, if not its own
+    version: int = 0  # how many times `set_rows` had written that memory
+
+    __array_ufunc__ = None  # so that `array * tensor` comes to __rmul__
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.op}, {self.shape}, {self.dtype})"
+
+    @property
+    def owner(self) -> "Tensor":
+        return self.base or self
+
+    @property
+    def is_dense(self) -> bool:
+        return is_dense(self.shape, self.strides, self.dtype.itemsize)
+
+    def __add__(self, other: Any) -> "Tensor":
+        return self.graph.add(self, other)
+
+    def __radd__(self, other: Any) -> "Tensor":
+        return self.graph.add(other, self)
+
+    def __sub__(self, other: Any) -> "Tensor":
+        return self.graph.sub(self, other)
+
+    def __rsub__(self, other: Any) -> "Tensor":
+        return self.graph.sub(other, self)
+
+    def __mul__(self, other: Any) -> "Tensor":
+        return self.graph.mul(self, other)
+
+    def __rmul__(self, other: Any) -> "Tensor":
+        return self.graph.mul(other, self)
+
+    def __neg__(self) -> "Tensor":
+        return self.graph.scale(self, -1)
+
+    def __matmul__(self, other: Any) -> "Tensor":
+        return self.graph.matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> "Tensor":
+        return self.graph.matmul(other, self)
+
+    def reshape(self, *shape: Any) -> "Tensor":
+        """A view, of a copy if this tensor is not dense. One side may be -1."""
+        sides = as_integers("shape", shape[0] if len(shape) == 1 else shape)
+        source = self if self.is_dense else self.graph.copy(self)
+        sides = np.broadcast_to(False, math.prod(self.shape)).reshape(sides).shape
+        return self.graph._view(source, sides, dense_strides(sides, self.dtype.itemsize), 0)
+
+    def transpose(self, *axes: Any) -> "Tensor":
+        return self._view_as(lambda array: array.transpose(*axes))
+
+    @property
+    def T(self) -> "Tensor":
+        return self.transpose()
+
+    def __getitem__(self, index: Any) -> "Tensor":
+        parts = index if isinstance(index, tuple) else (index,)
+        for part in parts:
+            if isinstance(part, bool) or not isinstance(
+                part, int | np.integer | slice | EllipsisType | None
+            ):
+                raise TypeError(
+                    f"an index is a {type(part).__name__}; it must be an integer or a slice"
+                )
+        return self._view_as(lambda array: array[parts if ... in parts else (*parts, ...)])
+
+    def _view_as(self, take_view: Any) -> "Tensor":
+        """NumPy works the view out, on a stand-in whose values are never read."""
+        start = np.empty(1, f"V{self.dtype.itemsize}")
+        view = take_view(np.lib.stride_tricks.as_strided(start, self.shape, self.strides))
+        return self.graph._view(
+            self, view.shape, view.strides, view.ctypes.data - start.ctypes.data
+        )
