@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from companion import gemm, reduce, scatter_reduce
+from companion import Graph, gemm, reduce, scatter_reduce
 from companion.bench import gemm as gemm_cases
 from companion.bench import results
 from companion.bench.cpu import CpuRig
 from companion.bench.rig import Rig
+from companion.graph.examples import one_pattern
+from companion.graph.random_graphs import random_inputs
 from companion.hardware import cache
 from companion.hardware.cuda import cuda, why_no_gpu
 from companion.hardware.floats import BFLOAT16
@@ -107,6 +109,18 @@ def _verify_reduce(rig: Rig) -> str:
     return "compiled, and right"
 
 
+def _verify_graph(rig: Rig) -> str:
+    """The patterns that lesson 04 times, fused against unfused."""
+    for name in "norm_mul_add", "unary_mul", "matmul_add":
+        y = one_pattern(Graph(), name, 5, 40)
+        inputs = {key: rig.put(values) for key, values in random_inputs([y]).items()}
+        programs = (y.graph.compile([y], fuse, rig.device) for fuse in (True, False))
+        fused, unfused = (rig.get(program(inputs)[0]) for program in programs)
+        if not np.allclose(fused, unfused, atol=1e-5):
+            raise RuntimeError(f"{name} changes the result")
+    return "compiled, and fusing changes no result"
+
+
 def _verify_lesson_kernels(rig: Rig) -> str:
     case = gemm_cases.every_step(128, rig)
     if wrong := [name for name in case.contenders if not case.is_right(name)]:
@@ -121,6 +135,7 @@ def _kernel_steps(rig: Rig) -> dict[str, Step]:
     checks = {f"gemm, {where}, {np.dtype(b)}": partial(_verify_gemm, rig, a, b) for a, b in types}
     checks[f"scatter_reduce, {where}"] = partial(_verify_scatter, rig)
     checks[f"reduce, {where}"] = partial(_verify_reduce, rig)
+    checks[f"Graph, {where}"] = partial(_verify_graph, rig)
     checks[f"lesson kernels, {where}"] = partial(_verify_lesson_kernels, rig)
     return {name: (check, CLEAR_CACHE) for name, check in checks.items()}
 

@@ -14,6 +14,7 @@ LESSONS = {
     "gemm": "strided_gemm",
     "counts": "hit_counts",
     "launch": "launch_shapes",
+    "fusion": "fusion_dispatch",
 }
 
 

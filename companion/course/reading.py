@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 from companion.resources import DATA
 
+SHOWN_OF_A_LONG_RUN = 9  # of removed lines
+
 
 @dataclass(frozen=True, repr=False)
 class Markdown:
@@ -46,6 +48,14 @@ class Line(NamedTuple):
     text: str
 
 
+def _folded(removed: list[str]) -> list[str]:
+    if len(removed) <= 2 * SHOWN_OF_A_LONG_RUN:
+        return removed
+    *shown, following = removed[: SHOWN_OF_A_LONG_RUN + 1]
+    indent = following[: -len(following.lstrip())]
+    return [*shown, f"{indent}⋯ and {len(removed) - len(shown)} more lines like those"]
+
+
 class Diff:
     """Two function bodies compared, ignoring indentation as `git diff -w` does."""
 
@@ -56,7 +66,7 @@ class Diff:
         self.lines: list[Line] = []
         for change, old_start, old_end, new_start, new_end in matcher.get_opcodes():
             if change != "equal":
-                self.lines += [Line("-", None, text) for text in before[old_start:old_end]]
+                self.lines += [Line("-", None, text) for text in _folded(before[old_start:old_end])]
             sign = " " if change == "equal" else "+"
             self.lines += [Line(sign, i + 1, after[i]) for i in range(new_start, new_end)]
 

@@ -7,7 +7,7 @@ from companion.graph.walk import Walk
 
 
 def try_fuse(walk: Walk, i: int) -> int:
-    """Launch the first pattern that fits at node `i`. Gives how many further nodes it covered."""
+    """Launch the first pattern that fits. Gives how many further nodes to skip."""
     if not walk.fuses:
         return 0
     for pattern in walk.patterns:

@@ -21,15 +21,15 @@ def atoi(text: str) -> int:
 
 
 def is_present(value: str | None) -> bool:
-    return value is not None
+    return value is not None  # before
 
 
 def equals_one(value: str | None) -> bool:
-    return value is not None and atoi(value) == 1
+    return value is not None and atoi(value) == 1  # the draft
 
 
 def is_nonzero(value: str | None) -> bool:
-    return value is not None and atoi(value) != 0
+    return value is not None and atoi(value) != 0  # merged
 
 
 def is_on(value: str | None) -> bool:

@@ -35,8 +35,12 @@ def _bytes_moved(group: Group) -> int:
 
 def _why_not(pattern: Pattern, group: Group) -> str | None:
     for check in self_contained, *pattern.checks:
-        if reason := check(group):
-            return str(reason)
+        if isinstance(reason := check(group), str):
+            return reason
+        if reason is not None:
+            raise TypeError(
+                f"a check of {pattern.name} gave {reason!r}; it must be a reason or None"
+            )
     call = pattern.kernel(group)
     if not isinstance(call, Call):
         raise TypeError(
@@ -44,9 +48,7 @@ def _why_not(pattern: Pattern, group: Group) -> str | None:
         )
     for node in group[:-1]:
         if any(view is node.view for view in call.operands):
-            raise ValueError(
-                f"the kernel of {pattern.name} reads {node}, which fusing never stores"
-            )
+            return f"its kernel would read {node}, which fusing never stores"
     if call.result.buffer != group[-1].view.buffer:
         raise ValueError(f"the kernel of {pattern.name} must store the last node, {group[-1]}")
     if pattern.checks_overlap and call.overwrites():

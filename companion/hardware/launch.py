@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from companion.hardware import simulator
-from companion.hardware.cuda import CAN_COMPILE, SIMULATED, cuda
+from companion.hardware.cuda import CAN_COMPILE, SIMULATED
 
 if CAN_COMPILE:
     from cuda import core
@@ -26,7 +26,7 @@ class Span:
 
 def _simulated_array(span: Span) -> Any:
     memory = (ctypes.c_byte * (span.length * span.dtype.itemsize)).from_address(span.address)
-    return cuda.devicearray.FakeCUDAArray(np.frombuffer(memoryview(memory), span.dtype))
+    return simulator.Bare(np.frombuffer(memoryview(memory), span.dtype))
 
 
 def _numba_type(kind: Any) -> Any:

@@ -111,7 +111,7 @@ load4 = instruction(_simulate_load4)(_define_load4)
 
 @instruction(_simulate_load4)
 def stream4(typing: Any, array: Any, index: Any) -> Any:
-    """`load4` from global memory. For float32, it tells the caches that nothing is read twice."""
+    """`load4` from global memory. For float32, it tells the caches that this is the last read."""
     signature, emit_plain = _define_load4(typing, array, index)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -8,7 +8,7 @@ warp gets as far as it can before the next one starts.
 import threading
 from contextlib import ExitStack, nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,12 @@ from companion.hardware.limits import WARP
 
 class BarrierError(Exception):
     """Some threads wait at a barrier or a shuffle that others never reach."""
+
+
+class Bare(NamedTuple):
+    """An array that reaches the kernel as it is, without numba's slow wrapper."""
+
+    array: np.ndarray
 
 
 def launch(kernel: Any, blocks: Any, threads: Any, *args: Any, shared_bytes: int = 0) -> None:
@@ -95,6 +101,7 @@ def _skipped(what: str, thread: Any) -> BarrierError:
 
 
 def _run_block(kind: type, manager: Any, block: tuple, *args: Any) -> None:
+    args = tuple(arg.array if isinstance(arg, Bare) else arg for arg in args)
     places = [place[::-1] for place in np.ndindex(*list(manager._block_dim)[::-1])]  # x is fastest
     threads = [kind(partial(manager._f, *args), manager, block, place, False) for place in places]
     try:

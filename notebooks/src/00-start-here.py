@@ -47,7 +47,7 @@ Each lesson takes about an hour. You read a merged change, predict its effect, b
 | [01 Strided GEMM](01-strided-gemm.ipynb) | PaddlePaddle | What does a hidden copy cost? |
 | [02 Hit counts](02-hit-counts.ipynb) | CANN | Is this work safe to skip? |
 | [03 Launch shapes](03-launch-shapes.ipynb) | PaddlePaddle | Are the GPU's threads busy? |
-| 04 Fusion dispatch\* | llama.cpp | Did this refactor change anything? |
+| [04 Fusion dispatch](04-fusion-dispatch.ipynb) | llama.cpp | Did this refactor change anything? |
 | 05 Super kernels\* | CANN | Do these tests test the change? |
 
 \* Not in this edition.

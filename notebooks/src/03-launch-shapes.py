@@ -439,4 +439,6 @@ check("launch.share", share)
 - Busy lanes are not enough: each thread needs several loads, and neighbours must load neighbours.
 - A launch rule sorts inputs into kinds. Test a ragged shape of each kind that is new.
 - Size shared memory by the highest index that any thread *reads*, even if it ignores the value.
+
+Next: [04 · Fusion dispatch](04-fusion-dispatch.ipynb), on how to review a patch that claims to change nothing.
 """

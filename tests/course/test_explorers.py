@@ -3,7 +3,7 @@ import itertools
 import pytest
 from matplotlib.figure import Figure
 
-from companion.course import hit_counts, launch_shapes, start_here, strided_gemm
+from companion.course import fusion_dispatch, hit_counts, launch_shapes, start_here, strided_gemm
 
 EXPLORERS = [
     start_here.explore_roofline,
@@ -14,6 +14,8 @@ EXPLORERS = [
     hit_counts.explore_ascend,
     launch_shapes.explore_blocks,
     launch_shapes.explore_slots,
+    fusion_dispatch.explore_gain,
+    fusion_dispatch.explore_loop,
 ]
 
 

@@ -1,3 +1,5 @@
+import inspect
+
 import numpy as np
 import pytest
 
@@ -14,6 +16,8 @@ RELEASED_IDS = """
     counts.risky-line counts.review counts.sparse-mean
     launch.first-verdict launch.blocks launch.unchanged launch.block-sum launch.rule launch.break
     launch.highest-slot launch.risky-line launch.review launch.share
+    fusion.first-verdict fusion.bytes fusion.matcher fusion.refactor fusion.break fusion.flag
+    fusion.risky-line fusion.review fusion.formula
 """
 
 
@@ -60,7 +64,7 @@ def test_an_ambiguous_number_is_not_guessed_at(answer, cause):
 @pytest.mark.parametrize("junk", [None, "?", {"a": 1}, np.ones((2, 2)), [None], 10**400, np.nan])
 def test_no_answer_raises_or_passes(junk):
     for name in tasks():
-        answers = [junk] * (2 if name.endswith(".review") else 1)
+        answers = [junk] * len(inspect.signature(tasks()[name]).parameters)
         assert check(name, *answers).status in (Status.NOT_YET, Status.NOT_ATTEMPTED)
 
 

@@ -27,7 +27,7 @@ def test_the_refactor_changes_no_dispatch(seed, fuse):
 
 def test_the_random_graphs_reach_every_pattern_and_refuse_every_one():
     programs = [
-        (y := random_graphs.random_graph(seed))[0].graph.compile(y, True) for seed in range(100)
+        (y := random_graphs.random_graph(seed))[0].graph.compile(y, True) for seed in range(700)
     ]
     wanted = {pattern.name for pattern in PATTERNS}
     assert {name for program in programs for name in names(program)} >= wanted
@@ -44,6 +44,7 @@ def glu_of_swapped(g, x, w):
 
 
 REFUSALS = {
+    "never stores": lambda g, x, w: [g.glu(gate := (v := x[0]) @ w + v, v @ w + gate)],
     "is an output": lambda g, x, w: [norm := g.rms_norm(x), norm * x],
     "also used outside": lambda g, x, w: [g.square(relu := g.relu(x)), g.tanh(relu)],
     "used outside the group": lambda g, x, w: [g.square(relu := g.relu(x)), relu.T],
@@ -140,6 +141,13 @@ def test_the_flag(monkeypatch, value, present, one, nonzero, ours):
             assert len(g.compile([y], strategy=strategy).dispatches) == 1 + disabled
 
 
+def test_a_check_that_answers_yes_or_no_is_refused():
+    y = examples.one_pattern(g := Graph(), "relu_square", 1, 4)
+    mine = Pattern("mine", ["relu", "square"], print, [lambda nodes: False])
+    with pytest.raises(TypeError, match="a reason or None"):
+        g.compile([y], True, patterns=[mine])
+
+
 def test_a_drawing_keeps_a_users_text_as_text():
     y = examples.one_pattern(g := Graph(), "relu_square", 1, 4)
     (known,) = (pattern for pattern in PATTERNS if pattern.name == "relu_square")
@@ -153,7 +161,6 @@ def test_a_drawing_keeps_a_users_text_as_text():
 @pytest.mark.parametrize(
     ("kernel", "cause"),
     [
-        (lambda nodes: elementwise(formulas.copy, nodes[1], nodes[1].operands), "never stores"),
         (lambda nodes: elementwise(formulas.copy, nodes[0], nodes[0].operands), "the last node"),
         (lambda nodes: None, "must give elementwise"),
     ],

@@ -172,7 +172,7 @@ def test_instructions(name):
     kernel, signature, wanted = KERNELS[name]
     ptx = compile_to_ptx(kernel, signature, (9, 0))
     assert [instruction for instruction in wanted if instruction not in ptx] == []
-    assert "rope" in name or ".local" not in ptx, "an array has left the registers"
+    assert ".local" not in ptx, "an array has left the registers"
     assert "float64" in name or ".f64" not in ptx, "float32 arithmetic was promoted"
 
 

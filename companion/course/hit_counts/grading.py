@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from companion.course import mutation
 from companion.course.feedback import Feedback, not_yet, passed
 from companion.course.guard import note
 from companion.course.hit_counts import patches
@@ -127,24 +128,5 @@ def grade_sparse_mean(sparse_mean: Function) -> Feedback:
     return passed("The counters now cost the same on a row of ten cells as on one of ten million.")
 
 
-def _fails(test: Function, scatter: Function) -> bool:
-    try:
-        test(scatter)
-    except AssertionError:
-        return True
-    return False
-
-
 def grade_test(test: Function) -> Feedback:
-    note("the correct kernel, which your test must accept")
-    test(patches.right)
-    note("one of the wrong kernels")
-    caught = [fault for wrong, (fault, _) in patches.SUSPECTS.items() if _fails(test, wrong)]
-    pointers = [pointer for fault, pointer in patches.SUSPECTS.values() if fault not in caught]
-    lines = [f"Your test caught {len(caught)} of {len(patches.SUSPECTS)}."]
-    lines += [f"Caught: one that {fault}." for fault in caught]
-    if not caught:
-        lines.append("A test must `assert` something about the result.")
-    if pointers:
-        return not_yet("\n".join([*lines, f"One that still passes {pointers[0]}"]))
-    return passed("\n".join(lines))
+    return mutation.grade_test(test, patches.right, patches.SUSPECTS, "kernel")

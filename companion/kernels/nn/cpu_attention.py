@@ -17,7 +17,7 @@ from companion.kernels.nn.calls import (
     SINGLE,
     STEP,
     WIDTH,
-)  # fmt: skip
+)
 from companion.kernels.nn.cpu_rows import dot, stage
 from companion.kernels.nn.formulas import exp
 from companion.kernels.nn.rows import field, float_at, row_start

@@ -45,7 +45,7 @@ from companion.kernels.nn.calls import (
     STEP,
     STRIDES,
     WIDTH,
-)  # fmt: skip
+)
 from companion.kernels.nn.formulas import Formula
 from companion.kernels.nn.rows import field, float_at, row_start
 

@@ -152,12 +152,21 @@ def convolve(values: tuple, scalars: tuple) -> Any:
 
 
 @portable
+def sine_of_turns(turns: Any) -> Any:
+    """Whole turns are taken off in float64. The rest folds to within a quarter turn of zero."""
+    part = turns - (turns + 1.5 * 2**52 - 1.5 * 2**52)
+    x = f32(math.tau * (0.5 - part if part > 0.25 else -0.5 - part if part < -0.25 else part))
+    xx = x * x
+    series = f32(-1 / 5040) + xx * (f32(1 / 362880) + xx * f32(-1 / 39916800))
+    return x + x * xx * (f32(-1 / 6) + xx * (f32(1 / 120) + xx * series))
+
+
+@portable
 def rotate(values: tuple, scalars: tuple) -> Any:
     """The frequency has two float32 pieces, or the angle's error would grow with the position."""
     own, partner, position, frequency, remainder = values
-    angle = np.float64(position) * (np.float64(frequency) + np.float64(remainder))
-    within = f32(angle - math.tau * np.int64(angle / math.tau))
-    return own * f32(math.cos(within)) + partner * f32(math.sin(within))
+    turns = np.float64(position) * (np.float64(frequency) + np.float64(remainder)) * (1 / math.tau)
+    return own * sine_of_turns(turns + 0.25) + partner * sine_of_turns(turns)
 
 
 # For these three, the kernel first replaces scalars[0] by 1 / the root mean square of the row.

@@ -18,7 +18,7 @@ from companion.kernels.nn.calls import (
     SCALARS,
     STEP,
     WIDTH,
-)  # fmt: skip
+)
 from companion.kernels.nn.formulas import exp
 from companion.kernels.nn.gpu_rows import read, write
 from companion.kernels.nn.rows import field, float_at, row_start

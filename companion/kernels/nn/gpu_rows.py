@@ -12,7 +12,7 @@ import numpy as np
 
 from companion.hardware.cuda import cuda, device_function
 from companion.hardware.limits import WARP
-from companion.hardware.ptx import convert, each, load4, store4, values_at
+from companion.hardware.ptx import convert, each, load4, store4, stream4, values_at
 from companion.kernels.combining import SUM
 from companion.kernels.nn.calls import (
     BF16,
@@ -31,7 +31,7 @@ from companion.kernels.nn.calls import (
     SINGLE,
     STEP,
     WIDTH,
-)  # fmt: skip
+)
 from companion.kernels.nn.formulas import Formula
 from companion.kernels.nn.rows import field, float_at, row_start
 from companion.kernels.reduce.gpu_block import across_x_for_all, whole_warp
@@ -73,8 +73,10 @@ def _one(k: int, job: Any, starts: tuple, column: int) -> Any:
 
 
 @device_function
-def _four(k: int, starts: tuple, column: int) -> tuple:
-    return load4(values_at(starts[k], F32), column)
+def _four(k: int, starts: tuple, column: int, is_norm: bool) -> tuple:
+    """A norm needs the cache for its weights and other rows' x, so it lets the rest go at once."""
+    values = values_at(starts[k], F32)
+    return stream4(values, column) if is_norm and k != 1 else load4(values, column)
 
 
 @device_function
@@ -82,14 +84,16 @@ def _lane(k: int, fours: tuple, lane: int) -> Any:
     return fours[k][lane]
 
 
-def _applier(formula: Formula, arity: int, in_fours: bool) -> Any:
+def _applier(formula: Formula, arity: int, in_fours: bool, is_norm: bool = False) -> Any:
     @device_function
     def apply_to_one(job: Any, target: int, starts: tuple, column: int, scalars: tuple) -> None:
         write(job, target, column, formula(each(arity, _one, (job, starts, column)), scalars))
 
     @device_function
     def apply_to_four(job: Any, target: int, starts: tuple, column: int, scalars: tuple) -> None:
-        fours = each(arity, _four, (starts, column))  # every load is issued before any is needed
+        fours = each(
+            arity, _four, (starts, column, is_norm)
+        )  # every load is issued before any is needed
         results = (
             np.float32(formula(each(arity, _lane, (fours, 0)), scalars)),
             np.float32(formula(each(arity, _lane, (fours, 1)), scalars)),
@@ -132,7 +136,7 @@ def elementwise(formula: Formula, arity: int, in_fours: bool, family: int) -> An
 @cache
 def normalised(formula: Formula, arity: int, in_fours: bool) -> Any:
     """A block takes a row. Its second reading of x comes from cache."""
-    apply = _applier(formula, arity, in_fours)
+    apply = _applier(formula, arity, in_fours, is_norm=True)
     share, axes = (4, 1) if in_fours else (1, OUTER_AXES)
 
     @device_function
