@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from companion.graph.binding import Binding
-from companion.graph.nodes import Schedule
+from companion.graph.nodes import Node, Schedule
 from companion.hardware.strides import is_dense
 from companion.kernels import arguments
 from companion.kernels.arguments import Array
@@ -78,41 +78,38 @@ class Runner:
 
     def run(self, inputs: Any, out: Any) -> tuple:
         given, targets = self.binding.arrays(inputs, out)
+        outputs, clashes = self.planned.outputs, set()
         if targets is None:
-            out = [
-                self.device.new_result(given.values(), y.shape, y.dtype)
-                for y in self.planned.outputs
-            ]
-        results = zip(
-            self.planned.outputs,
-            targets or (arguments.as_input("out", x) for x in out),
-            strict=True,
-        )
-        arrays = given | dict(results)
+            out = [self.device.new_result(given.values(), y.shape, y.dtype) for y in outputs]
+            targets = [arguments.as_input("out", array) for array in out]
+        else:
+            pairs = itertools.product(zip(outputs, targets, strict=True), given.values())
+            clashes = {y for (y, target), x in pairs if arguments.overlap(target, x)}
+        arrays = given | dict(zip(outputs, targets, strict=True))
         with self.lock, self.device.queue({repr(node): x for node, x in arrays.items()}) as queue:
-            addresses, copies = self.constants[0].copy(), []
-            for node, array in arrays.items():
-                could_clash = targets and node.is_output
-                if not self._is_usable(array) or (
-                    could_clash and any(arguments.overlap(array, x) for x in given.values())
-                ):
-                    original, array = array, queue.empty(array.shape, array.dtype)
-                    copies.append((node, original, array))
-                    if not node.is_output:
-                        _copy(original, array)
-                addresses[node.view.buffer] = self.device.address_of(array)
-            addresses[self.scratch] = self.scratch_starts + self.device.scratch(
-                queue, self.scratch_bytes
-            )
-            self._launch_all(queue, addresses)
-            for node, original, array in copies:
+            stand_ins = {
+                node: queue.empty(array.shape, array.dtype)
+                for node, array in arrays.items()
+                if node in clashes or not self._is_usable(array)
+            }
+            for node in stand_ins.keys() & given.keys():
+                _copy(arrays[node], stand_ins[node])
+            self._launch_all(queue, self._addresses(queue, arrays | stand_ins))
+            for node, stand_in in stand_ins.items():
                 if node.is_output or node.view.buffer in self.binding.written:
-                    _copy(array, original)
+                    _copy(stand_in, arrays[node])
         return tuple(out)
 
     def _is_usable(self, array: Array) -> bool:
         is_aligned = self.device.address_of(array) % self.device.alignment == 0
         return is_aligned and is_dense(array.shape, array.strides, array.itemsize)
+
+    def _addresses(self, queue: Any, arrays: dict[Node, Array]) -> np.ndarray:
+        addresses, start = self.constants[0].copy(), self.device.scratch(queue, self.scratch_bytes)
+        addresses[self.scratch] = start + self.scratch_starts
+        for node, array in arrays.items():
+            addresses[node.view.buffer] = self.device.address_of(array)
+        return addresses
 
     def _launch_all(self, queue: Any, addresses: np.ndarray) -> None:
         def array_of(view: View) -> Array:

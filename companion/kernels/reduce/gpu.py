@@ -90,6 +90,7 @@ def run_tuned(queue: Queue, problem: Problem) -> None:
     if in_fours and not along_x:  # a thread takes four columns
         outputs, width = outputs // 4, width // 4
     plan = tuned(Outline("any", outputs, length, along_x, width), queue.chip_threads)
+    plan = replace(plan, grid=(plan.grid[0], min(plan.grid[1], MOST_BLOCKS[1]), 1))
     grid = tuple(map(min, plan.grid, MOST_BLOCKS))
     # An output's parts lie side by side, or a part's outputs do, so both passes read densely.
     first, second, part_step = _passes(queue, problem, Axis(plan.grid[1], int(along_x)))

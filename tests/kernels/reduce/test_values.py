@@ -111,9 +111,11 @@ def test_parts_panels_tiles_and_threads(run, rng, shape, axis, strategy):
 
 
 @pytest.mark.parametrize(
-    ("shape", "axis"), [((1400, 3), 1), ((3, 64), 1), ((2, 2100), 1), ((70, 8), 0), ((520, 2), 0)]
+    ("shape", "axis"),
+    [((1400, 3), 1), ((3, 64), 1), ((2, 2100), 1), ((70, 8), 0), ((520, 2), 0), ((12_300, 4), 0)],
 )
-def test_each_tuned_gpu_kernel_on_a_small_input(run, rng, shape, axis):
+def test_each_tuned_gpu_kernel_on_a_small_input(run, rng, monkeypatch, shape, axis):
+    monkeypatch.setattr(gpu, "MOST_BLOCKS", (99, 2, 1))
     x = values(rng, shape)
     assert_right(run(reduce, x, "mean", axis), x, "mean", axis)
 
