@@ -312,8 +312,11 @@ The ranking agrees. The ratios differ, because the costs belong to the GPU.
 
 - **Rows of 8,192** get the same launch on both sides, so we read their gain as the four loads.
 - **Rows of 49** go from four blocks to one, for the same four warps. Only the cost of blocks is saved.
-- **Rows of 12.** For every 16 rows, the old launch starts 16 blocks and the new one 4 warps. With the H100's costs, that is 16 × 0.6 ns against 4 × 0.22 ns, or 11×. Upstream's times imply 1.4 ns a block and 0.36 ns a warp.
+- **Rows of 12.** For every 16 rows, the old launch starts 16 blocks and the new one 4 warps. At our fitted costs, that is about 10 ns against 1 ns. Upstream's times imply 1.4 ns a block and 0.36 ns a warp.
+"""
 
+# %% [markdown]
+"""
 ## Review · minute 50
 
 The reviewer's question was about line 1: **why does the array grow from 32 slots to 64?** A block has only four warps, so four slots should do.

@@ -227,7 +227,10 @@ That test shows that the loops agree, not that they are right. These five bugs a
 | C | `matmul`, `add` | It adds a **bias** of several rows to a one-row product, and computes only the first |
 | D | `scale`, `tanh`, `scale` | It fuses only when its result is an output |
 | E | `matmul`, `matmul`, `glu` | It lets its result share memory with the row that it multiplies |
+"""
 
+# %% [markdown]
+"""
 E can happen because memory is **reused**: an intermediate may take over the buffer of an earlier one of the same size, after its last reader. (Inputs and outputs keep their own.) Unfused, both matmuls have finished with their row before the glu writes. Fused, one kernel overwrites the row while it is still reading it.
 """
 

@@ -130,7 +130,9 @@ def _draw_rivals(figure: Figure) -> Caption:
         bars = axes.barh([*names.values()], gains, color=BLUE)
         axes.bar_label(bars, [f"{gain:.2f}×" for gain in gains], padding=3)
         axes.axvline(1, color=GREY, linewidth=0.8)
-        axes.set(xlim=(0, 2.5), ylim=(3.6, -0.6), xlabel="our speed-up over PyTorch")
+        axes.set(
+            xlim=(0, 2.5), xticks=[0, 1, 2], ylim=(3.6, -0.6), xlabel="our speed-up over PyTorch"
+        )
         axes.set_title(
             f"{label}\nrecorded on {run.device_name.replace('NVIDIA ', '')}", loc="left", fontsize=9
         )
