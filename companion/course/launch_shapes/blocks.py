@@ -1,12 +1,15 @@
 """The picture of one block's lanes, beside the recorded time of every block shape."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
-from matplotlib.colors import ListedColormap, LogNorm
+from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
+from matplotlib.patches import Patch, PathPatch
+from matplotlib.path import Path
+from matplotlib.textpath import TextPath
 
 from companion import Plan, plan_reduction, trace_reduction
 from companion.bench.block_shapes import LENGTHS, SIDES
@@ -18,6 +21,7 @@ from companion.hardware.limits import MOST_THREADS_A_BLOCK, WARP
 
 SHOWN_SIDES, SHOWN_WARPS = SIDES[:9], 8
 IDLE = 2
+DIGIT_WIDTH, EM_IN_SQUARES = 0.636, np.array([0.28, 0.37])
 
 
 def _draw_lanes(axes: Any, length: int, block: Block) -> None:
@@ -39,14 +43,28 @@ def _draw_lanes(axes: Any, length: int, block: Block) -> None:
     axes.set_title(f"The lanes of one {block} block{more}", loc="left", fontsize=10)
 
 
+@cache
+def _digit(digit: str) -> Path:
+    return TextPath((0, 0), digit, size=1)
+
+
+def _number(digits: str, x: int, y: int) -> Path:
+    """As outlines, centred on a square: sixty ordinary labels would double the time of a redraw."""
+    parts = []
+    for place, path in enumerate(map(_digit, digits)):
+        centred = path.vertices + np.array([DIGIT_WIDTH * (place - len(digits) / 2), -0.36])
+        parts.append(Path(centred * EM_IN_SQUARES + np.array([x, y]), path.codes))
+    return Path.make_compound_path(*parts)
+
+
 def _draw_times(axes: Any, length: int, yours: Block) -> list[Any]:
     times = recorded.times_us(length)
     table = [[times.get((x, y), np.nan) for x in SHOWN_SIDES] for y in SHOWN_SIDES]
-    axes.imshow(table, cmap="Purples", norm=LogNorm(45, 40_000), origin="lower", aspect="auto")
-    for (y, x), time in np.ndenumerate(np.array(table)):
-        if time == time:
-            colour = "white" if time > 4000 else "black"
-            axes.text(x, y, f"{time:.0f}", ha="center", va="center", fontsize=7.5, color=colour)
+    edges = np.arange(len(SHOWN_SIDES) + 1) - 0.5
+    axes.pcolormesh(edges, edges, np.log(table), cmap="Purples", vmin=np.log(45), vmax=np.log(1e6))
+    numbers = [_number(f"{time:.0f}", x, y) for (y, x), time in np.ndenumerate(table) if time > 0]
+    axes.add_artist(PathPatch(Path.make_compound_path(*numbers), color="black", linewidth=0))
+    axes.set(xlim=edges[[0, -1]], ylim=edges[[0, -1]])
     places = range(len(SHOWN_SIDES))
     axes.set_xticks(places, map(str, SHOWN_SIDES))
     axes.set_yticks(places, map(str, SHOWN_SIDES))

@@ -48,7 +48,6 @@ def _draw(figure: Figure, block_x: int, block_y: int, size: int) -> Caption:
     )
     axes.set_yticks(range(block_y + 1), ["writes", *(f"row {row} reads" for row in range(block_y))])
     axes.set_xticks([*range(0, SHOWN_SLOTS, 8), SHOWN_SLOTS - 1])
-    axes.set_xticks(range(SHOWN_SLOTS), minor=True)
     axes.set(xlim=(-0.7, SHOWN_SLOTS), ylim=(max(block_y, 3) + 0.6, -0.6), xlabel="slot")
     handles = [Patch(**{"edgecolor": "#555"} | look, label=name) for name, look in _LOOKS.items()]
     figure.legend(handles=handles, loc="lower left", ncols=4, bbox_to_anchor=(0.11, 0))
