@@ -84,6 +84,9 @@ class CpuRig:
     def race(self, calls: Mapping[str, Call], rounds: int) -> Times:
         return race_on_cpu(calls, rounds, self._threads)
 
+    def finish(self) -> None:
+        pass
+
     def host_us(self, call: Call) -> None:
         return None
 

@@ -17,7 +17,8 @@ from companion.bench.timing import Call, Times, alternate
 from companion.hardware.cuda import cuda, device_function, gpu_name, kernel, why_no_gpu
 from companion.hardware.floats import as_bits
 from companion.hardware.ptx import each, load4
-from companion.hardware.stopwatch import capture, elapsed_us
+from companion.hardware.queue import capture
+from companion.hardware.stopwatch import elapsed_us
 
 THREADS = 256
 READ_BYTES = 512 << 20
@@ -121,7 +122,8 @@ class GpuRig:
         count = min(MOST_CALLS, 1 + int(BURST_US / elapsed(call)))
         forms: list[Call] = [lambda: [call() for _ in range(count)]]
         if name not in ("CuPy", CHECKED):  # CuPy refuses to call cuBLAS while a graph is recorded
-            forms = [capture(forms[0], self.stream), *(forms if is_peer(name) else [])]
+            replay = partial(capture(forms[0], int(self.stream)), int(self.stream))
+            forms = [replay, *(forms if is_peer(name) else [])]
         burst = min(forms, key=lambda form: min(elapsed(form) for _ in range(3)))
 
         def timer() -> float:
@@ -129,6 +131,9 @@ class GpuRig:
             return elapsed(burst) / count
 
         return timer
+
+    def finish(self) -> None:
+        self.stream.synchronize()
 
     def host_us(self, call: Call) -> float:
         times = []

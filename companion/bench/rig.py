@@ -4,12 +4,13 @@ import importlib
 import importlib.util
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from companion.bench.results import Ceilings, Measurement
-from companion.bench.timing import Call, Times
+from companion.bench.timing import Call, Times, race_on_cpu
 
 CHECKED = "tuned, checked"  # a contender that waits for the GPU, which a graph cannot record
 
@@ -35,6 +36,9 @@ class Rig(Protocol):
 
     def race(self, calls: Mapping[str, Call], rounds: int) -> Times: ...
 
+    def finish(self) -> None:
+        """Wait for the device."""
+
     def host_us(self, call: Call) -> float | None: ...
 
     def ceilings(self) -> Ceilings: ...
@@ -48,6 +52,7 @@ class Case:
     bytes_moved: int  # the fewest that any kernel could move
     target: float | None = None
     against: str | None = None
+    by_wall_clock: bool = False  # on a GPU too: each call is launched, and then waited for
 
 
 # A case is built only when its turn comes, so that one at a time is in memory.
@@ -59,11 +64,20 @@ def importable(**modules: str) -> dict[str, Any]:
     return {name: importlib.import_module(module) for name, module in found.items()}
 
 
+def _and_wait(rig: Rig, call: Call) -> None:
+    call()
+    rig.finish()
+
+
 def measure(rig: Rig, topic: str, name: str, case: Case, rounds: int) -> Measurement:
     for contender in case.contenders:
         if not case.is_right(contender):
             raise RuntimeError(f"{contender} gives a wrong result on '{name}', so it was not timed")
-    times = rig.race(case.contenders, rounds)
+    if case.by_wall_clock and rig.device == "gpu":
+        waited = {who: partial(_and_wait, rig, call) for who, call in case.contenders.items()}
+        times = race_on_cpu(waited, rounds)
+    else:
+        times = rig.race(case.contenders, rounds)
     return Measurement(
         topic,
         name,

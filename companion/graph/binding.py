@@ -1,14 +1,17 @@
 """Checking the arrays that a program is called with, before anything is written."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from companion.graph.nodes import Node, Schedule
 from companion.kernels import arguments
 from companion.kernels.arguments import Array
+
+FEW_ARRAYS = 4  # up to here, trying every pair is quicker than comparing extents first
 
 
 def _check(name: str, array: Array, node: Node, device: str) -> Array:
@@ -22,16 +25,45 @@ def _check(name: str, array: Array, node: Node, device: str) -> Array:
     return array
 
 
+def _extent(array: Array) -> tuple[int, int]:
+    return byte_bounds(array if isinstance(array, np.ndarray) else array.footprint())
+
+
+def overlapping(some: dict[Any, Array], others: dict[Any, Array]) -> Iterator[tuple[Any, Any]]:
+    """Each pair of different keys whose arrays share a byte. A model has hundreds of arrays."""
+    pairs: Iterable[tuple[Any, Any]] = itertools.product(some, others)
+    if len(some) > FEW_ARRAYS:
+        names = [name for name, array in others.items() if array.size]
+        starts, ends = np.array([_extent(others[name]) for name in names]).reshape(-1, 2).T
+        extents = {name: _extent(array) for name, array in some.items() if array.size}
+        pairs = (
+            (name, names[place])
+            for name, (start, end) in extents.items()
+            for place in np.flatnonzero((starts < end) & (start < ends))
+        )
+    return ((a, b) for a, b in pairs if a != b and arguments.overlap(some[a], others[b]))
+
+
+def _indices(node: Node) -> list[tuple[Node, range]]:
+    """Its tensor of rows, positions or lengths, if it has one, and the values that are valid."""
+    match node.op:
+        case "set_rows":
+            return [(node.operands[1], range(node.shape[0]))]
+        case "get_rows":
+            return [(node.operands[1], range(node.operands[0].shape[0]))]
+        case "attention":
+            return [(node.operands[3], range(node.operands[1].shape[0]))]
+        case "decode_attention":
+            return [(node.operands[3], range(1, node.operands[1].shape[1] + 1))]
+    return []
+
+
 class Binding:
     def __init__(self, planned: Schedule, names: set[str], device: str) -> None:
         self.names, self.device, self.outputs = names, device, planned.outputs
         self.inputs = {x.settings["name"]: x for x in planned.leaves if x.op == "input"}
         self.written = {x.view.buffer for x in planned.nodes if x.op == "set_rows"}
-        # Each tensor of rows or positions, and how many it may choose from.
-        self.indices = [(x.operands[1], x.shape[0]) for x in planned.nodes if x.op == "set_rows"]
-        self.indices += [
-            (x.operands[3], x.operands[1].shape[0]) for x in planned.nodes if x.op == "attention"
-        ]
+        self.indices = dict.fromkeys(each for node in planned.nodes for each in _indices(node))
 
     def arrays(self, inputs: Any, out: Any) -> tuple[dict[Node, Array], list[Array] | None]:
         if not isinstance(inputs, Mapping):
@@ -41,13 +73,11 @@ class Binding:
         given = {node: self._input(name, inputs) for name, node in self.inputs.items()}
         targets = None if out is None else self._targets(out)
         changed = {repr(x): array for x, array in given.items() if x.view.buffer in self.written}
-        for (name, array), (node, other) in itertools.product(changed.items(), given.items()):
-            if name != repr(node) and arguments.overlap(array, other):
-                raise ValueError(f"{name} overlaps {node}; set_rows needs memory of its own")
+        for name, other in overlapping(changed, {x.settings["name"]: given[x] for x in given}):
+            raise ValueError(f"{name} overlaps {other}; set_rows needs memory of its own")
         changed |= {f"out[{place}]": array for place, array in enumerate(targets or ())}
-        for (name, array), (other_name, other) in itertools.combinations(changed.items(), 2):
-            if arguments.overlap(array, other):
-                raise ValueError(f"{name} overlaps {other_name}; each must have memory of its own")
+        for name, other in overlapping(changed, changed):
+            raise ValueError(f"{name} overlaps {other}; each must have memory of its own")
         return given, targets
 
     def _input(self, name: str, inputs: Mapping[str, Any]) -> Array:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from companion.graph import operands as check
+from companion.graph.marks import Marking
 from companion.graph.operands import FLOAT32, INDEX
 from companion.graph.patterns import Pattern
 from companion.graph.program import Program
@@ -17,10 +18,11 @@ from companion.kernels import arguments
 from companion.kernels.nn import formulas
 
 
-class Graph:
+class Graph(Marking):
     """Ops run in the order in which they are added. A number or an array becomes a constant."""
 
     def __init__(self) -> None:
+        super().__init__()
         self._count = 0
         self._inputs: dict[str, Tensor] = {}
         self._writes: dict[Tensor, int] = {}
@@ -155,25 +157,42 @@ class Graph:
         result.version = self._writes[cache.owner] = cache.version + 1
         return result
 
+    def get_rows(self, table: Any, rows: Any) -> Tensor:
+        """table[rows], as float32."""
+        table, rows = (
+            self._operand("table", table, *check.FLOATS),
+            self._operand("rows", rows, INDEX),
+        )
+        check.require(len(table.shape) >= 2, "table", table, "have at least two axes")
+        check.require(len(rows.shape) == 1, "rows", rows, "have one axis")
+        return self._add("get_rows", (table, rows), rows.shape + table.shape[1:], FLOAT32)
+
     def attention(self, queries: Any, keys: Any, values: Any, positions: Any) -> Tensor:
         """Each token attends to the keys up to its position. Neighbouring heads may share keys.
 
         `queries` is [token, head, size]; `keys` and `values` are [position, shared head, size].
         """
-        queries, positions = (
-            self._operand("queries", queries, FLOAT32),
-            self._operand("positions", positions, INDEX),
+        return self._attention("attention", queries, keys, values, "positions", positions)
+
+    def decode_attention(
+        self, queries: Any, keys: Any, values: Any, lengths: Any, *,
+        sink: bool = True, reuses_binary: bool = True,
+    ) -> Tensor:  # fmt: skip
+        """One token of each sequence attends to the first `lengths[sequence]` keys of its own.
+
+        `keys` and `values` are [sequence, position, shared head, size]. The best tiling depends on
+        the longest length. If `sink`, the device chooses it. Otherwise the host reads the lengths
+        before each launch; or, with `reuses_binary=False`, it is fixed now, for a full cache.
+        """
+        sunk, reuses = (
+            arguments.as_flag("sink", sink),
+            arguments.as_flag("reuses_binary", reuses_binary),
         )
-        keys = self._operand("keys", keys, FLOAT32, FLOAT16)
-        values = self._operand("values", values, keys.dtype)
-        check.attention(queries, keys, values, positions)
-        caches = (each if each.is_dense else self.copy(each) for each in (keys, values))
-        return self._add(
-            "attention",
-            (self._with_dense_rows(queries), *caches, positions),
-            queries.shape,
-            FLOAT32,
+        result = self._attention("decode_attention", queries, keys, values, "lengths", lengths)
+        result.marks = result.marks._replace(
+            supports_device_tiling=True, tiling_sunk=sunk, reuses_binary=reuses
         )
+        return result
 
     def compile(
         self, outputs: Sequence[Tensor], fuse: bool | None = None, device: str = "cpu", *,
@@ -192,7 +211,9 @@ class Graph:
     ) -> Tensor:
         self._count += 1
         strides = dense_strides(shape, dtype.itemsize)
-        return Tensor(self, self._count, op, operands, settings, shape, dtype, strides)
+        return Tensor(
+            self, self._count, op, operands, settings, shape, dtype, strides, marks=self._marks
+        )
 
     def _view(self, x: Tensor, shape: tuple, strides: tuple, offset: int) -> Tensor:
         view = self._add("view", (self._operand("x", x, x.dtype),), check.as_shape(shape), x.dtype)
@@ -222,6 +243,22 @@ class Graph:
         return self._add(
             op, operands, check.broadcast(op, *operands), check.result_type(*operands), **settings
         )
+
+    def _attention(
+        self, op: str, queries: Any, keys: Any, values: Any, name: str, counts: Any
+    ) -> Tensor:
+        queries, counts = (
+            self._operand("queries", queries, FLOAT32),
+            self._operand(name, counts, INDEX),
+        )
+        keys = self._operand("keys", keys, FLOAT32, FLOAT16)
+        values = self._operand("values", values, keys.dtype)
+        check.attention(queries, keys, values, counts, name)
+        keys, values = self._with_dense_rows(keys), self._with_dense_rows(values)
+        if keys.strides[-3] != values.strides[-3]:  # the kernel steps through both as one
+            keys, values = (each if each.is_dense else self.copy(each) for each in (keys, values))
+        operands = self._with_dense_rows(queries), keys, values, counts
+        return self._add(op, operands, queries.shape, FLOAT32)
 
     def _with_dense_rows(self, x: Tensor) -> Tensor:
         return x if x.shape[-1] == 1 or x.strides[-1] == x.dtype.itemsize else self.copy(x)

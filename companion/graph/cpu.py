@@ -1,22 +1,42 @@
 """Memory and launches for a program on the CPU."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from companion.hardware.jobs import in_one_call
+from companion.hardware.vector import CACHE_LINE_BYTES
 from companion.kernels.nn import cpu
-from companion.kernels.nn.calls import View
+from companion.kernels.nn.calls import Call, View
 
 
 class Cpu:
     name, alignment = "cpu", 1
-    prepare = staticmethod(cpu.prepare)
 
     def __init__(self) -> None:
         self._scratch = np.empty(0, np.uint8)
+
+    def prepare(self, call: Call, job: np.ndarray) -> Callable[[Any], None]:
+        work = cpu.work_for(call, job)
+        return lambda queue: work.run()
+
+    def prepare_super(self, calls: list[Call], jobs: list[np.ndarray]) -> Callable[..., None]:
+        run = in_one_call([*map(cpu.work_for, calls, jobs)])
+        return lambda queue, address: run()
+
+    def one_for_each_stream(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return {}
+
+    def hold(self, size: int) -> np.ndarray:
+        """Starting on a cache line, so that no vector straddles two."""
+        memory = np.empty(size + CACHE_LINE_BYTES, np.uint8)
+        return memory[-self.address_of(memory) % CACHE_LINE_BYTES :]
+
+    def read(self, queue: Any, array: np.ndarray) -> np.ndarray:
+        return array
 
     def queue(self, arrays: dict[str, np.ndarray]) -> Any:
         return nullcontext(np)  # for its `empty`
@@ -30,7 +50,7 @@ class Cpu:
     def scratch(self, queue: Any, size: int) -> int:
         """Kept between calls, because new memory costs a page fault for each page."""
         if self._scratch.size < size:
-            self._scratch = np.empty(size, np.uint8)
+            self._scratch = self.hold(size)
         return self.address_of(self._scratch)
 
     def address_of(self, array: np.ndarray) -> int:

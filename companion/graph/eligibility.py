@@ -39,6 +39,13 @@ def self_contained(group: Group) -> str | None:
     return None
 
 
+def marked_alike(group: Group) -> str | None:
+    for node in group[1:]:
+        if node.marks != group[0].marks and not node.is_free:
+            return f"{group[0]} and {node} differ in scope, stream or attributes"
+    return None
+
+
 def chain(group: Group) -> str | None:
     for node, following in itertools.pairwise(group):
         if node.uses > 1:

@@ -1,5 +1,6 @@
 """Graphs that the lessons, the benchmarks and the tests share."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -53,6 +54,37 @@ def one_pattern(g: Graph, name: str, rows: int, width: int, dtype: Any = np.floa
         "softcap": lambda: g.scale(g.tanh(g.scale(full("x"), 1 / 30)), 30),
     }
     return builders[name]()
+
+
+def chain(g: Graph, size: int, ops: int = 32) -> Tensor:
+    """Dependent ops of eight kinds, on rows of 256. A norm needs what other threads wrote."""
+    y, w = g.input("x", (size // 256, 256)), g.input("w", (size // 256, 256))
+    kinds: list[Callable[[Tensor], Tensor]] = [
+        lambda y: y * w,
+        lambda y: y + w,
+        g.relu,
+        lambda y: g.scale(y, 0.5, 0.25),
+        g.square,
+        lambda y: y - w,
+        g.rms_norm,
+        g.silu,
+    ]
+    for kind in itertools.islice(itertools.cycle(kinds), ops):
+        y = kind(y)
+    return y
+
+
+def decode_attention(g: Graph, queries: Tensor | None = None, **tiling: bool) -> Tensor:
+    """For four sequences of up to 256 tokens. `tiling` goes to the op."""
+    queries = queries or g.input("queries", (4, 9, HEAD_SIZE))
+    keys, values = (g.input(name, (4, 256, 3, HEAD_SIZE)) for name in ("keys", "values"))
+    return g.decode_attention(queries, keys, values, g.input("lengths", 4, np.int64), **tiling)
+
+
+def decode_step(g: Graph, **tiling: bool) -> Tensor:
+    """The same, with two small ops on each side."""
+    x = g.input("x", (4, 9, HEAD_SIZE))
+    return g.tanh(decode_attention(g, g.scale(g.rms_norm(x), 2), **tiling)) + x
 
 
 def llama_layer(

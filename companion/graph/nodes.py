@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from companion.graph.marks import UNMARKED, Marks
 from companion.graph.tensor import Tensor
 from companion.hardware.strides import dense_strides
 from companion.kernels.nn import formulas
@@ -32,6 +33,7 @@ class Node:
     is_output: bool = False
     place: int | None = None  # in the list; None for an input, a constant, or a view of one
     view: Any = None
+    marks: Marks = UNMARKED
 
     def __repr__(self) -> str:
         name = self.settings.get("name", self.op)
@@ -71,17 +73,12 @@ def _with_memory_of_their_own(outputs: list[Tensor]) -> list[Tensor]:
     owned: dict[Tensor, None] = {}
     for y in outputs:
         if y.base or not y.operands or y in owned:
-            strides = dense_strides(y.shape, y.dtype.itemsize)
-            y = Tensor(
-                y.graph,
+            number, strides = (
                 y.graph._count + 1 + len(owned),
-                "copy",
-                (y,),
-                {},
-                y.shape,
-                y.dtype,
-                strides,
+                dense_strides(y.shape, y.dtype.itemsize),
             )
+            y = Tensor(y.graph, number, "copy", (y,), {}, y.shape, y.dtype, strides)
+            y.marks = Marks(stream=y.operands[0].marks.stream)
         owned[y] = None
     return list(owned)
 
@@ -102,19 +99,25 @@ def schedule(outputs: list[Tensor]) -> Schedule:
     made: dict[Tensor, Node] = {}
     nodes: list[Node] = []
     scratch: dict[int, int] = {}
-    free: dict[int, list[int]] = defaultdict(list)  # by size; the latest is likeliest to be cached
+    # By size and stream; the latest is likeliest to be cached. To reuse a buffer that another
+    # stream reads would make the two wait for each other.
+    free: dict[tuple[int, int], list[int]] = defaultdict(list)
+    readers = (tensor for tensor in tensors if tensor.op != "view")
+    shared = {
+        x.owner for y in readers for x in y.operands if x.owner.marks.stream != y.marks.stream
+    }
     count = 0
     for tensor in tensors:
         operands = tuple(made[x] for x in tensor.operands)
         node = made[tensor] = Node(tensor.op, operands, tensor.shape, tensor.dtype, tensor.settings)
-        node.is_output = tensor in kept
+        node.is_output, node.marks = tensor in kept, tensor.marks
         for operand in operands:
             operand.uses += 1
         if operands and (tensor.op != "view" or operands[0].place is not None):
             node.place = len(nodes)
             nodes.append(node)
 
-        owners = dict.fromkeys(x.owner for x in tensor.operands)
+        owners = dict.fromkeys(x.owner for x in tensor.operands if x.owner not in shared)
         spent = [x for x in owners if last_reader[x] is tensor and made[x].view.buffer in scratch]
         size, is_scratch = node.size * node.dtype.itemsize, operands and not node.is_output
         if tensor.base:
@@ -122,14 +125,15 @@ def schedule(outputs: list[Tensor]) -> Schedule:
         elif is_scratch and (overwritten := _buffer_to_overwrite(tensor, spent)):
             buffer = made[overwritten].view.buffer
             spent.remove(overwritten)
-        elif is_scratch and free[size]:
-            buffer = free[size].pop()
+        elif is_scratch and free[size, tensor.marks.stream]:
+            buffer = free[size, tensor.marks.stream].pop()
         else:
             buffer, count = count, count + 1
             if is_scratch:
                 scratch[buffer] = size
         node.view = View(buffer, tensor.offset, tensor.shape, tensor.strides, tensor.dtype)
         for owner in spent:
-            free[scratch[made[owner].view.buffer]].append(made[owner].view.buffer)
+            buffer = made[owner].view.buffer
+            free[scratch[buffer], owner.marks.stream].append(buffer)
     leaves = [node for node in made.values() if not node.operands]
     return Schedule(nodes, [made[y] for y in outputs], leaves, scratch, count)

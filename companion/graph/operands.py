@@ -109,23 +109,16 @@ def row_update(cache: Tensor, rows: Tensor, values: Tensor) -> None:
     )
 
 
-def attention(queries: Tensor, keys: Tensor, values: Tensor, positions: Tensor) -> None:
+def attention(queries: Tensor, keys: Tensor, values: Tensor, counts: Tensor, name: str) -> None:
+    """`name` is that of `counts`. With lengths, each token has keys of its own."""
     is_heads = len(queries.shape) == 3 and 0 < queries.shape[2] <= MOST_HEAD_SIZE
-    require(
-        is_heads,
-        "queries",
-        queries,
-        f"be [token, head, size], with a size of 1 to {MOST_HEAD_SIZE}",
-    )
+    wanted = f"be [token, head, size], with a size of 1 to {MOST_HEAD_SIZE}"
+    require(is_heads, "queries", queries, wanted)
     tokens, heads, size = queries.shape
-    fits = (
-        len(keys.shape) == 3
-        and all(keys.shape)
-        and heads % keys.shape[1] == 0
-        and keys.shape[2] == size
-    )
-    require(fits, "keys", keys, f"be [position, a divisor of {heads}, {size}]")
+    own = (tokens,) * (name == "lengths")
+    fits = len(keys.shape) == 3 + len(own) and keys.shape[:-3] == own and all(keys.shape[-3:])
+    fits = fits and heads % keys.shape[-2] == 0 and keys.shape[-1] == size
+    sides = [*map(str, own), "position", f"a divisor of {heads}", str(size)]
+    require(fits, "keys", keys, f"be [{', '.join(sides)}]")
     require(values.shape == keys.shape, "values", values, f"be that of keys, {keys.shape}")
-    require(
-        positions.shape == (tokens,), "positions", positions, f"be {(tokens,)}, one for each token"
-    )
+    require(counts.shape == (tokens,), name, counts, f"be {(tokens,)}, one for each token")

@@ -9,6 +9,7 @@ from companion.hardware.portable import portable
 from companion.kernels.nn import calls, formulas
 from companion.kernels.nn.calls import Call, View
 from companion.kernels.nn.formulas import Formula
+from companion.kernels.nn.tiling import ON_DEVICE, parts_for
 
 SIMPLE = {"add": formulas.add, "sub": formulas.sub, "mul": formulas.mul, "copy": formulas.copy}
 SIMPLE |= formulas.UNARY
@@ -21,7 +22,9 @@ NAMES = {
     "ssm_conv",
     "rope",
     "set_rows",
+    "get_rows",
     "attention",
+    "decode_attention",
     "view",
 }
 
@@ -123,10 +126,20 @@ def into_rows(call: Call, set_rows: Node) -> Call:
     )
 
 
+def _gathered(node: Node) -> Call:
+    table, rows = (x.view for x in node.operands)
+    first_row = table._replace(shape=table.shape[1:], strides=table.strides[1:])
+    operands = first_row, _down_first_axis(rows, len(node.shape))
+    return Call(
+        calls.GATHERED, formulas.copy, node.view, operands,
+        depth=table.shape[0], depth_stride=table.strides[0],
+    )  # fmt: skip
+
+
 def _attention(node: Node) -> Call:
-    """On [token, shared head, which of its heads, size]."""
-    queries, keys, values, positions = (x.view for x in node.operands)
-    (tokens, heads, size), (depth, shared, _) = node.shape, keys.shape
+    """On [token, shared head, which of its heads, size]. A decoded token has its own keys."""
+    queries, keys, values, counts = (x.view for x in node.operands)
+    (tokens, heads, size), (depth, shared, _) = node.shape, keys.shape[-3:]
 
     def in_groups(view: View) -> View:
         token, head, step = view.strides
@@ -135,14 +148,19 @@ def _attention(node: Node) -> Call:
             strides=(token, head * (heads // shared), head, step),
         )
 
-    step = keys.dtype.itemsize
-    caches = (
-        x._replace(shape=(shared, 1, size), strides=(size * step, 0, step)) for x in (keys, values)
-    )
-    operands = in_groups(queries), *caches, _down_first_axis(positions, 4)
+    def first_position(view: View) -> View:
+        *token, _, head, _ = view.strides
+        strides = *token, head, 0, view.dtype.itemsize
+        return view._replace(shape=(*view.shape[:-3], shared, 1, size), strides=strides)
+
+    is_decoding = node.op == "decode_attention"
+    tiling: int | None = ON_DEVICE
+    if is_decoding and not node.marks.tiling_sunk:  # compiled afresh, it tiles for a full cache
+        tiling = None if node.marks.reuses_binary else parts_for(depth)
+    operands = in_groups(queries), *map(first_position, (keys, values)), _down_first_axis(counts, 4)
     return Call(
-        calls.ATTENTION, formulas.copy, in_groups(node.view), operands, (size**-0.5, 0, 0),
-        depth=depth, depth_stride=shared * size * step,
+        calls.ATTENTION, formulas.copy, in_groups(node.view), operands,
+        (size**-0.5, not is_decoding, 0), depth=depth, depth_stride=keys.strides[-3], tiling=tiling,
     )  # fmt: skip
 
 
@@ -167,6 +185,8 @@ def alone(node: Node) -> Call:
             values = node.operands[0].view
             rows = node.view._replace(shape=values.shape)
             return into_rows(Call(calls.ELEMENTWISE, formulas.copy, rows, (values,)), node)
-        case "attention":
+        case "get_rows":
+            return _gathered(node)
+        case "attention" | "decode_attention":
             return _attention(node)
     return elementwise(SIMPLE[node.op], node, node.operands)

@@ -1,15 +1,17 @@
 """A graph once its launches are decided."""
 
 import os
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from companion.graph import dispatch, drawing, flag, history
+from companion.graph.bound import Bound
 from companion.graph.cpu import Cpu
 from companion.graph.nodes import schedule
 from companion.graph.patterns import PATTERNS, Pattern
 from companion.graph.running import Runner
+from companion.graph.super_kernels import rule
+from companion.graph.super_kernels.building import Built
 from companion.graph.tensor import Tensor
 from companion.graph.walk import Walk
 from companion.kernels import arguments
@@ -54,8 +56,14 @@ class Program:
             planned.nodes, PATTERNS if patterns is None else patterns, not self._why_unfused
         )
         loop(walk)
-        self.nodes, self.dispatches, self.refusals = walk.nodes, walk.dispatches, walk.refusals
-        self._runner = Runner(place, planned, walk.calls, input_names)
+        self._walk, self._built = walk, Built(walk, rule.STRATEGIES[strategy])
+        self.nodes, self.refusals, self.dispatches = (
+            walk.nodes,
+            walk.refusals,
+            self._built.dispatches,
+        )
+        self.super_kernels, self.events = self._built.super_kernels, self._built.events
+        self._runner = Runner(place, planned, self._built.launches, input_names)
 
     def __call__(
         self, inputs: Mapping[str, Any] | None = None, out: Sequence[Any] | None = None
@@ -63,20 +71,23 @@ class Program:
         """One result for each output: the arrays of `out`, or new ones."""
         return self._runner.run({} if inputs is None else inputs, out)
 
+    def bind(
+        self, inputs: Mapping[str, Any] | None = None, out: Sequence[Any] | None = None, *,
+        replay: bool = False,
+    ) -> Bound:  # fmt: skip
+        """Check those arrays once, and give a function that runs the program on them.
+
+        With `replay`, its first call also records a CUDA graph, which later calls replay.
+        """
+        inputs = {} if inputs is None else inputs
+        return Bound(self._runner, inputs, out, arguments.as_flag("replay", replay))
+
     def __repr__(self) -> str:
         return f"<Program of {len(self.nodes)} nodes in {len(self.dispatches)} launches>"
 
     def _repr_html_(self) -> str:
-        return drawing.as_html(self.nodes, self.dispatches, self.refusals)
+        return drawing.as_html(self._walk, self._built)
 
     def explain(self) -> str:
-        """Each launch, and the first failed condition of each pattern that nearly fitted there."""
-        refusals = defaultdict(list)
-        for nodes, pattern, reason in self.refusals:
-            refusals[nodes[0]].append(f"    not {pattern} on {drawing.span(nodes)}: {reason}")
-        lines = [drawing.totals(self.dispatches)]
-        lines += [f"Fusion is off, because {self._why_unfused}."] * bool(self._why_unfused)
-        for name, nodes, ops, _ in self.dispatches:
-            fused = f" (fused as {name})" * (len(nodes) > 1)
-            lines += [f"{drawing.span(nodes)}: {', '.join(ops)}{fused}", *refusals[nodes[0]]]
-        return "\n".join(lines)
+        """Each launch and event, and the reason for each near miss, exclusion and cut."""
+        return drawing.as_text(self._walk, self._built, self._why_unfused)

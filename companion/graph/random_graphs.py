@@ -74,12 +74,12 @@ def random_graph(seed: int, steps: int = 6) -> list[Tensor]:
 
 
 def random_inputs(outputs: list[Tensor], seed: int = 0) -> dict[str, np.ndarray]:
-    """Seeded values for each input that the outputs need. Positions count from 0."""
+    """Seeded values for the inputs that they need. Positions count from 0, lengths from 1."""
     rng, inputs = np.random.default_rng(seed), {}
     for node in schedule(outputs).leaves:
         if node.op == "input":
             values = (
-                np.arange(node.size).reshape(node.shape)
+                np.arange(node.size).reshape(node.shape) + (node.settings["name"] == "lengths")
                 if node.dtype.kind == "i"
                 else rng.random(node.shape, np.float32) * 2 - 1
             )

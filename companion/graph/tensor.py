@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from companion.graph.marks import UNMARKED, Marks
 from companion.hardware.strides import dense_strides, is_dense
 from companion.kernels.reduce.checks import as_integers
 
@@ -26,6 +27,7 @@ class Tensor:
     strides: tuple[int, ...]
     offset: int = 0
     base: "Tensor | None" = None  # whose memory this is, if not its own
+    marks: Marks = UNMARKED
     version: int = 0  # how many times `set_rows` had written that memory
 
     __array_ufunc__ = None  # so that `array * tensor` comes to __rmul__

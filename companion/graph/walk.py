@@ -4,17 +4,25 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from companion.graph import ops
-from companion.graph.eligibility import Group, self_contained
+from companion.graph.eligibility import Group, marked_alike, self_contained
 from companion.graph.nodes import Node
 from companion.graph.patterns import Pattern
 from companion.kernels.nn.calls import Call
+from companion.kernels.nn.repertoire import can_walk
 
 
 class Dispatch(NamedTuple):
-    name: str  # of the pattern, or of the op if it runs alone
-    nodes: range
+    name: str  # of the pattern or the super kernel, or of the op if it runs alone
+    nodes: Sequence[int]
     ops: tuple[str, ...]
     bytes_moved: int  # reading each operand once, and writing the result
+
+    @classmethod
+    def of_all(cls, name: str, parts: Sequence["Dispatch"]) -> "Dispatch":
+        """A super kernel. It moves every byte that its parts would."""
+        nodes = tuple(place for part in parts for place in part.nodes)
+        names = tuple(op for part in parts for op in part.ops)
+        return cls(name, nodes, names, sum(part.bytes_moved for part in parts))
 
 
 class Refusal(NamedTuple):
@@ -30,11 +38,13 @@ def _bytes_moved(group: Group) -> int:
     if last.op == "set_rows":
         written = last.operands[0].size
         operands.discard(last.operands[2])
+    if last.op == "get_rows":  # it reads only those rows
+        return last.size * (last.dtype.itemsize + last.operands[0].dtype.itemsize)
     return written * last.dtype.itemsize + sum(x.size * x.dtype.itemsize for x in operands)
 
 
 def _why_not(pattern: Pattern, group: Group) -> str | None:
-    for check in self_contained, *pattern.checks:
+    for check in self_contained, marked_alike, *pattern.checks:
         if isinstance(reason := check(group), str):
             return reason
         if reason is not None:
@@ -53,6 +63,9 @@ def _why_not(pattern: Pattern, group: Group) -> str | None:
         raise ValueError(f"the kernel of {pattern.name} must store the last node, {group[-1]}")
     if pattern.checks_overlap and call.overwrites():
         return f"{group[-1]} overlaps an operand, and would overwrite values that are still needed"
+    would_cut_scope = group[0].marks.scope is not None and not can_walk(call)
+    if would_cut_scope and all(node.is_free or can_walk(ops.alone(node)) for node in group):
+        return "a super kernel has the code of these ops, and not of their fusion"
     return None
 
 

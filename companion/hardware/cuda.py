@@ -23,10 +23,14 @@ OLDEST_GPU = (7, 5)  # CUDA 13 supports none older
 
 if CAN_COMPILE:
     from numba.cuda import dispatcher as _dispatcher
+    from numba.cuda.codegen import CUDACodeLibrary
     from numba.cuda.extending import intrinsic
 
     # Small grids are what small inputs need; the warning would fill a learner's notebook.
     _dispatcher.config.CUDA_LOW_OCCUPANCY_WARNINGS = False
+    # A helper that is reached by two routes is linked twice, which fails if it has shared memory.
+    _modules = CUDACodeLibrary.modules.fget
+    CUDACodeLibrary.modules = property(lambda library: [*dict.fromkeys(_modules(library))])
 else:
     from numba.extending import intrinsic
 

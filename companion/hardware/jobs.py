@@ -4,8 +4,9 @@ A job is a record or a row of addresses and sizes, and the kernel does its tasks
 Numba takes seconds to compile a threaded loop. This way there is one, for all such kernels.
 """
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -33,6 +34,33 @@ class JobKernel:
         most_threads = min(most_threads, tasks)
         if most_threads < 2 or not run_on_threads(most_threads, share):
             _run(self.address, job.ctypes.data, tasks)
+
+
+class Work(NamedTuple):
+    kernel: JobKernel
+    job: np.ndarray
+    tasks: int
+    most_threads: int
+
+    def run(self) -> None:
+        self.kernel.run(self.job, self.tasks, self.most_threads)
+
+
+def in_one_call(works: Sequence[Work]) -> Callable[[], None]:
+    """The CPU's super kernel: compiled code walks a table of them. Their jobs must stay alive."""
+    table = np.array(
+        [
+            (x.kernel.address, x.job.ctypes.data, x.tasks, min(x.tasks, x.most_threads))
+            for x in works
+        ]
+    )
+    most_threads = int(table[:, 3].max())
+
+    def run() -> None:
+        if most_threads < 2 or not run_on_threads(most_threads, partial(_share_table, table)):
+            _walk_table(table)
+
+    return run
 
 
 values_at, each = intrinsic(define_values_at), intrinsic(define_each)
@@ -89,3 +117,23 @@ def _share_out(kernel: int, job: int, tasks: int, threads: int) -> None:
     for thread in numba.prange(threads):
         first, last = np.intp(thread) * tasks, (np.intp(thread) + 1) * tasks
         call_at(kernel, job, first // threads, last // threads)
+
+
+@compiled
+def _walk_table(table: np.ndarray) -> None:
+    for i in range(len(table)):
+        call_at(table[i, 0], table[i, 1], 0, table[i, 2])
+
+
+@threaded
+def _share_table(table: np.ndarray, most_threads: int) -> None:
+    """The end of each `prange` is the barrier between two jobs."""
+    for i in range(len(table)):
+        kernel, job, tasks = table[i, 0], table[i, 1], table[i, 2]
+        threads = min(table[i, 3], most_threads)
+        if threads < 2:
+            call_at(kernel, job, 0, tasks)
+            continue
+        for thread in numba.prange(threads):
+            first, last = np.intp(thread) * tasks, (np.intp(thread) + 1) * tasks
+            call_at(kernel, job, first // threads, last // threads)

@@ -44,8 +44,9 @@ def _variant(kernel: Any, kinds: tuple, device: int) -> Any:
 
 
 def launch(
-    kernel: Any, blocks: Any, threads: Any, args: tuple, shared_bytes: int, stream: int, device: int
-) -> None:
+    kernel: Any, blocks: Any, threads: Any, args: tuple, shared_bytes: int, stream: int,
+    device: int, is_cooperative: bool,
+) -> None:  # fmt: skip
     """Each argument is a Span, a tuple of ints, an int, a bool or a NumPy scalar."""
     if SIMULATED:
         arrays = [_simulated_array(arg) if isinstance(arg, Span) else arg for arg in args]
@@ -64,6 +65,8 @@ def launch(
         else:
             kinds.append(type(arg))
             values.append(arg)
-    config = core.LaunchConfig(grid=blocks, block=threads, shmem_size=shared_bytes)
+    config = core.LaunchConfig(
+        grid=blocks, block=threads, shmem_size=shared_bytes, is_cooperative=is_cooperative
+    )
     variant = _variant(kernel, tuple(kinds), device)
     core.launch(core.Stream.from_handle(stream), config, variant, *values)

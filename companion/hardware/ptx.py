@@ -4,7 +4,7 @@ An access of four values needs an address that is a multiple of their size, or o
 """
 
 import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 
 from companion.hardware import simulator
-from companion.hardware.cuda import SIMULATED, compute_capability, cuda, intrinsic
+from companion.hardware.cuda import SIMULATED, compute_capability, cuda, device_function, intrinsic
 from companion.hardware.floats import BITS_TYPES, define_convert, define_narrow, define_widen
 from companion.hardware.intrinsics import define_each, define_values_at
 from companion.hardware.limits import ALL_LANES
@@ -199,6 +199,35 @@ def as_pointer(_: Any, values: Any) -> Any:
         return builder.bitcast(room, context.get_value_type(pointer))
 
     return pointer(values), emit
+
+
+def one_of(functions: Sequence[Any]) -> Any:
+    """`run(number, argument)`, which is `functions[number](argument)`, as a switch."""
+
+    @instruction(lambda number, argument: functions[number](argument))
+    def run(typing: Any, number: Any, argument: Any) -> Any:
+        kinds = [typing.resolve_value_type(function) for function in functions]
+        signatures = [typing.resolve_function_type(kind, (argument,), {}) for kind in kinds]
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            done = builder.append_basic_block()
+            switch = builder.switch(args[0], done)
+            for case, (kind, called) in enumerate(zip(kinds, signatures, strict=True)):
+                builder.position_at_end(builder.append_basic_block())
+                switch.add_case(_INT64(case), builder.block)
+                context.get_function(kind, called)(builder, args[1:])
+                builder.branch(done)
+            builder.position_at_end(done)
+
+        return types.void(types.int64, argument), emit
+
+    return run
+
+
+@device_function
+def sync_warp() -> None:
+    """After it, the lanes of a warp see each other's writes to shared memory."""
+    cuda.syncwarp()
 
 
 each = instruction(_simulate_each)(define_each)

@@ -2,7 +2,8 @@
 
 import ctypes
 import math
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
@@ -44,12 +45,34 @@ def _scratch_pool(device: int) -> Any:
 
 
 @cache
+def _sm_count(device: int) -> int:
+    return cuda.gpus[device].MULTIPROCESSOR_COUNT
+
+
+@cache
 def _chip_threads(device: int) -> int:
     """How many threads the GPU holds at once. The simulator stands in for an H100."""
     if SIMULATED:
         return H100_SMS * H100_THREADS_PER_SM
-    gpu = cuda.gpus[device]
-    return gpu.MULTIPROCESSOR_COUNT * gpu.MAX_THREADS_PER_MULTIPROCESSOR
+    return _sm_count(device) * cuda.gpus[device].MAX_THREADS_PER_MULTIPROCESSOR
+
+
+def capture(enqueue: Callable[[], object], stream: int) -> Callable[[int], None]:
+    """Record what `enqueue` puts on the stream as a CUDA graph. Gives its replay on a stream."""
+    relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    call_driver("cuStreamBeginCapture", stream, relaxed)
+    try:
+        enqueue()
+    finally:
+        graph = call_driver("cuStreamEndCapture", stream)
+    executable = call_driver("cuGraphInstantiate", graph, 0)
+
+    def replay(on: int) -> None:
+        call_driver("cuGraphLaunch", executable, on)
+
+    weakref.finalize(replay, driver.cuGraphDestroy, graph)
+    weakref.finalize(replay, driver.cuGraphExecDestroy, executable)
+    return replay
 
 
 class Queue:
@@ -65,7 +88,38 @@ class Queue:
     def launch(
         self, kernel: Any, blocks: Any, threads: Any, *args: Any, shared_bytes: int = 0
     ) -> None:
-        launch(kernel, blocks, threads, args, shared_bytes, self.stream, self._device)
+        launch(kernel, blocks, threads, args, shared_bytes, self.stream, self._device, False)
+
+    def launch_cooperative(
+        self, kernel: Any, blocks: int, blocks_per_sm: int, threads: int, *args: Any
+    ) -> None:
+        """With no more blocks than the chip holds at once. The simulator holds one."""
+        most = 1 if SIMULATED else blocks_per_sm * _sm_count(self._device)
+        launch(kernel, min(blocks, most), threads, args, 0, self.stream, self._device, True)
+
+    def record(self, work: Callable[["Queue"], None]) -> Callable[["Queue"], None]:
+        """The same work as a CUDA graph, which costs the host next to nothing. Nothing runs now."""
+        if SIMULATED:
+            return work
+        stream = cuda.stream()  # the default stream cannot be recorded
+
+        def enqueue() -> None:
+            with ExitStack() as on_exit:
+                work(Queue(self._device, int(stream), on_exit))
+
+        replay = capture(enqueue, int(stream))
+        return lambda queue: replay(queue.stream)
+
+    def write(self, values: np.ndarray, address: int) -> None:
+        """Copy a dense array to the GPU. It may be changed as soon as this returns."""
+        if SIMULATED:
+            ctypes.memmove(address, values.ctypes.data, values.nbytes)
+        elif int(call_driver("cuStreamIsCapturing", self.stream)):
+            raise RuntimeError("a CUDA graph cannot record this call; bind the program first")
+        else:
+            call_driver(
+                "cuMemcpyHtoDAsync", address, values.ctypes.data, values.nbytes, self.stream
+            )
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> DeviceView:
         """Dense scratch memory, which lasts until the call's last launch has finished."""

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from companion.hardware.cuda import SIMULATED, cuda, simulator_internals
-from companion.hardware.limits import WARP
+from companion.hardware.limits import ALL_LANES, WARP
 
 
 class BarrierError(Exception):
@@ -141,6 +141,7 @@ def _install(numba_simulator: Any) -> None:
     numba_simulator.swapped_cuda_module = swap_until_kernel_ends
     numba_simulator.BlockManager.run = lambda *args: _run_block(kind, *args)
     numba_simulator.FakeCUDAModule.shfl_down_sync = staticmethod(shuffle_down)
+    numba_simulator.FakeCUDAModule.syncwarp = staticmethod(partial(shuffle_down, ALL_LANES, 0, 0))
 
 
 if SIMULATED:

@@ -34,6 +34,11 @@ def attention(queries, keys, values, positions):
     return np.einsum("ths,shd->thd", weights / weights.sum(-1, keepdims=True), values)
 
 
+def decode_attention(queries, keys, values, lengths):
+    sequences = zip(queries[:, None], keys, values, lengths[:, None] - 1, strict=True)
+    return np.concatenate([attention(*sequence) for sequence in sequences])
+
+
 def set_rows(values, rows, cache):
     cache[rows.astype(int)] = values
     return cache
@@ -48,6 +53,8 @@ OPS = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "copy": np.copy, "matmul": np.matmul,
     "square": np.square, "tanh": np.tanh, "sigmoid": sigmoid, "glu": glu, "rope": rope,
     "attention": attention, "ssm_conv": ssm_conv, "set_rows": set_rows,
+    "decode_attention": decode_attention,
+    "get_rows": lambda table, rows: table[rows.astype(int)],
     "relu": lambda x: np.maximum(x, 0),
     "silu": lambda x: x * sigmoid(x),
     "softplus": lambda x: np.logaddexp(x, 0),

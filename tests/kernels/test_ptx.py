@@ -8,7 +8,7 @@ from companion.bench import gpu as ceilings
 from companion.hardware.cuda import CAN_COMPILE, compile_to_ptx
 from companion.kernels.combining import AMAX, MEAN, SUM
 from companion.kernels.gemm import gpu_passes, gpu_small, gpu_steps, gpu_tiled
-from companion.kernels.nn import calls, formulas, gpu_attention, gpu_rows
+from companion.kernels.nn import calls, formulas, gpu_attention, gpu_rows, gpu_super
 from companion.kernels.nn import gpu as nn
 from companion.kernels.reduce import gpu_dense, gpu_planned
 from companion.kernels.scatter import gpu_global, gpu_shared
@@ -84,6 +84,11 @@ KERNELS = {
         ["ld.v4", "shfl.sync"],
     ),
     "graph attention": (nn.kernel_for(gpu_attention.attend), job(4), ["st.shared"]),
+    "super kernel, whose rotation is float64": (
+        gpu_super.walk_table,
+        (int64, int64),
+        ["cudaCGSynchronize", "ld.shared"],
+    ),
     "reduce before": (
         gpu_planned.block_kernel(SUM, FLOAT, True, gpu_planned.ONE_LOAD),
         (*axes(float32), *COUNTS, TRIPLE),

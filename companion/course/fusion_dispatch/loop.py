@@ -53,7 +53,7 @@ def _draw(figure: Figure, graph: str, order: str, turns: int) -> Caption:
     outputs = GRAPHS[graph](g := Graph())
     program = g.compile(outputs, True, patterns=ORDERS[order])
     made = program.dispatches[:turns]
-    cursor = made[-1].nodes.stop if made else 0
+    cursor = made[-1].nodes[-1] + 1 if made else 0
     axes = figure.add_axes((0.01, 0.48, 0.8, 0.5), xlim=(-0.6, MOST_NODES + 0.3), ylim=(-1.3, 1.3))
     axes.set_axis_off()
     for i, node in enumerate(program.nodes):

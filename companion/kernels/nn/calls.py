@@ -16,10 +16,11 @@ from companion.kernels.nn.formulas import Formula
 
 MOST_AXES, MOST_OPERANDS = 7, 18  # a rotation splits one axis; a convolution has 16 operands
 MOST_HEAD_SIZE = 256
-ELEMENTWISE, NORM, INDEXED, MATVEC, ATTENTION, GEMM = range(6)  # families of kernel
+ELEMENTWISE, NORM, INDEXED, GATHERED, MATVEC, ATTENTION, GEMM = range(7)  # families of kernel
 
 # The fields of a job. Then come the result and each operand, as ADDRESS, KIND, STEP and STRIDES.
-LOOP, FAMILY, COUNT, PRODUCTS, ROWS, WIDTH, DEPTH, DEPTH_STRIDE, SCALARS = range(9)
+# LOOP names the code to run: on the CPU by its address, and in a GPU's super kernel by its number.
+LOOP, FAMILY, COUNT, PRODUCTS, TILING, ROWS, WIDTH, DEPTH, DEPTH_STRIDE, SCALARS = range(10)
 SIDES = SCALARS + 3  # of the outer axes, innermost first
 OUTER_AXES = MOST_AXES - 1
 VIEWS, VIEW_FIELDS = SIDES + OUTER_AXES, 3 + OUTER_AXES
@@ -51,8 +52,9 @@ class Call(NamedTuple):
     | ELEMENTWISE | the formula's | |
     | NORM | the formula's; the first has dense float32 rows, and scalars[0] is epsilon | |
     | INDEXED | the formula's, then which row of the result's buffer to write | those rows |
+    | GATHERED | the formula's, then which row of the first one's buffer to read | those rows |
     | MATVEC | the formula's, of which `products` are matrices; then the dense vector | its length |
-    | ATTENTION | queries, keys, values, each query's position | the keys |
+    | ATTENTION | queries, keys, values, each query's position or length | the keys |
     | GEMM | two matrices, for `gemm`, which has no job | |
     """
 
@@ -64,11 +66,12 @@ class Call(NamedTuple):
     products: int = 0
     depth: int = 0
     depth_stride: int = 0
+    tiling: int | None = 0  # attention's: a count of parts, ON_DEVICE, or None for the host to find
 
     @property
     def arity(self) -> int:
         """How many values the formula takes."""
-        return len(self.operands) - (self.family in (INDEXED, MATVEC))
+        return len(self.operands) - (self.family in (INDEXED, GATHERED, MATVEC))
 
     def overwrites(self) -> View | None:
         """An operand that the result could destroy before it has been read, if there is one."""
@@ -76,7 +79,7 @@ class Call(NamedTuple):
         place = result.offset, result.strides_as(result.shape), result.dtype.itemsize
         for view in self.operands:
             if view.buffer == result.buffer and (
-                self.family == INDEXED
+                self.family in (INDEXED, GATHERED)
                 or (view.offset, view.strides_as(result.shape), view.dtype.itemsize) != place
             ):
                 return view
@@ -103,8 +106,8 @@ def encode(call: Call) -> list[int]:
     sides, *steps = zip(*_merged_axes(shape, strides, call.family != ELEMENTWISE), strict=True)
     with np.errstate(over="ignore"):
         scalars = np.array(call.scalars, np.float32).view(np.int32).tolist()
-    job = [0, call.family, len(views), call.products, math.prod(sides[1:]), sides[0]]
-    job += call.depth, call.depth_stride, *scalars, *sides[1:]
+    job = [0, call.family, len(views), call.products, call.tiling or 0]
+    job += math.prod(sides[1:]), sides[0], call.depth, call.depth_stride, *scalars, *sides[1:]
     for view, (step, *outer) in zip(views, steps, strict=True):
         job += view.offset, KINDS[view.dtype], step if sides[0] > 1 else view.dtype.itemsize, *outer
     return job

@@ -1,11 +1,10 @@
 """Choosing the CPU kernel for a call."""
 
-from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
-from companion.hardware.jobs import JobKernel
+from companion.hardware.jobs import JobKernel, Work
 from companion.kernels.nn import cpu_attention, cpu_rows
 from companion.kernels.nn.calls import ATTENTION, LOOP, MATVEC, ROWS, WIDTH, Call
 
@@ -14,8 +13,8 @@ VALUES_PER_THREAD = 1 << 16  # about 20 µs of work
 _kernel = cache(JobKernel)
 
 
-def prepare(call: Call, job: np.ndarray) -> Callable[[object], None]:
-    """Compile what the call needs. The launch reads `job` afresh, so its addresses may change."""
+def work_for(call: Call, job: np.ndarray) -> Work:
+    """Compile what the call needs. The kernel reads `job` afresh, so its addresses may change."""
     rows, width = int(job[ROWS]), int(job[WIDTH])
     if call.family == ATTENTION:
         kernel, tasks = _kernel(cpu_attention.attend), rows
@@ -24,4 +23,4 @@ def prepare(call: Call, job: np.ndarray) -> Callable[[object], None]:
         piece = cpu_rows.piece_width.py_func(call.family, width)
         kernel, tasks = _kernel(cpu_rows.run_rows), rows * -(-width // piece)
     values = rows * width * (call.depth if call.family in (MATVEC, ATTENTION) else 1)
-    return lambda queue: kernel.run(job, tasks, values // VALUES_PER_THREAD)
+    return Work(kernel, job, tasks, values // VALUES_PER_THREAD)

@@ -31,6 +31,7 @@ from companion.kernels.nn.calls import (
     F16,
     F32,
     FAMILY,
+    GATHERED,
     HALF,
     I64,
     INDEXED,
@@ -51,6 +52,7 @@ from companion.kernels.nn.rows import field, float_at, row_start
 
 CHUNK = 1024  # values of each operand, which stay in the first cache
 NORM_CHUNK, AHEAD = 128, 2048  # values between bursts of prefetches, and their lead in bytes
+IN_PLACE = 0  # for the first operand's address, if it is the result's
 ROOM, FRAME = MOST_OPERANDS * CHUNK, 3 + MOST_OPERANDS
 
 
@@ -60,8 +62,8 @@ def piece_width(family: int, width: int) -> int:
 
 
 @inlined
-def _operand(k: int, frame: Any) -> Any:
-    return values_at(frame[4 + k], F32)
+def _operand(k: int, frame: Any, first: Any) -> Any:
+    return values_at(frame[4 + k], F32) if k else first
 
 
 @inlined
@@ -74,10 +76,17 @@ def loop_for(formula: Formula, arity: int) -> JobKernel:
     """A frame is three scalars, and then the addresses of the result and the operands."""
 
     def apply_formula(frame: Any, first: int, last: int) -> None:
+        """A loop uses vectors only if it reads and writes by one pointer, or by two far apart."""
         scalars = float_at(frame, 0), float_at(frame, 1), float_at(frame, 2)
-        result, operands = values_at(frame[3], F32), each(arity, _operand, (frame,))
-        for j in range(first, last):
-            result[j] = formula(each(arity, _value, (operands, j)), scalars)
+        result = values_at(frame[3], F32)
+        if frame[4] == IN_PLACE:
+            operands = each(arity, _operand, (frame, result))
+            for j in range(first, last):
+                result[j] = formula(each(arity, _value, (operands, j)), scalars)
+        else:
+            operands = each(arity, _operand, (frame, values_at(frame[4], F32)))
+            for j in range(first, last):
+                result[j] = formula(each(arity, _value, (operands, j)), scalars)
 
     return JobKernel(apply_formula)
 
@@ -181,8 +190,8 @@ def bring(job: Any, starts: Any, view: int, column: int, count: int, room: int) 
         multiply(starts[job[COUNT] - 1], job[DEPTH], address, step, BF16, 2, count, values)
     elif view <= job[PRODUCTS]:
         multiply(starts[job[COUNT] - 1], job[DEPTH], address, step, F32, 4, count, values)
-    elif kind == SINGLE and step == 4 and starts[view] != starts[0]:
-        return address  # the result's own memory is copied, or the loop would not dare use vectors
+    elif kind == SINGLE and step == 4 and (view == 1 or starts[view] != starts[0]):
+        return address  # any other in the result's memory is copied, to keep the loop's vectors
     else:
         stage(address, kind, step, count, values)
     return room
@@ -199,7 +208,7 @@ def keep_memory_busy(job: Any, starts: Any, column: int, count: int) -> None:
 
 def run_rows(job: Any, first: int, last: int) -> None:
     family, width, views = job[FAMILY], job[WIDTH], job[COUNT]
-    piece, arity = piece_width(family, width), views - 1 - (family == INDEXED or family == MATVEC)  # noqa: SIM109
+    piece, arity = piece_width(family, width), views - 1 - (INDEXED <= family <= MATVEC)
     pieces, kind, step = (width + piece - 1) // piece, field(job, 0, KIND), field(job, 0, STEP)
     starts, frame = on_stack(MOST_OPERANDS, I64), on_stack(FRAME, I64)
     room, is_direct = address_of(on_stack(ROOM, F32)), kind == SINGLE and step == 4
@@ -208,11 +217,11 @@ def run_rows(job: Any, first: int, last: int) -> None:
         row, part = (task, 0) if pieces == 1 else divmod(task, pieces)
         for view in range(views):
             starts[view] = row_start(view, job, row)
-        if family == INDEXED:
+        if INDEXED <= family <= GATHERED:
             place = values_at(starts[views - 1], I64)[0]
             if not 0 <= place < job[DEPTH]:
                 continue
-            starts[0] += place * job[DEPTH_STRIDE]
+            starts[0 if family == INDEXED else 1] += place * job[DEPTH_STRIDE]
         if family == NORM:
             mean = dot(starts[1], starts[1], width) / np.float32(width) + float_at(job, SCALARS)
             frame[0] = np.float32(np.float32(1) / np.sqrt(mean)).view(np.int32)
@@ -224,6 +233,8 @@ def run_rows(job: Any, first: int, last: int) -> None:
             frame[3] = target if is_direct else room
             for view in range(1, arity + 1):
                 frame[3 + view] = bring(job, starts, view, column, count, room + 4 * CHUNK * view)
+            if frame[4] == frame[3]:
+                frame[4] = IN_PLACE
             call_at(job[LOOP], address_of(frame), 0, count)
             if not is_direct:
                 unstage(values_at(room, F32), count, target, kind, step)

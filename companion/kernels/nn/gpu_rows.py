@@ -21,6 +21,7 @@ from companion.kernels.nn.calls import (
     DEPTH_STRIDE,
     F16,
     F32,
+    GATHERED,
     HALF,
     I64,
     INDEXED,
@@ -35,6 +36,8 @@ from companion.kernels.nn.calls import (
 from companion.kernels.nn.formulas import Formula
 from companion.kernels.nn.rows import field, float_at, row_start
 from companion.kernels.reduce.gpu_block import across_x_for_all, whole_warp
+
+IN_FLIGHT = 6  # loads of a matrix that a lane issues before it waits for the first
 
 
 @device_function
@@ -63,8 +66,8 @@ def scalars_of(job: Any) -> tuple:
 
 
 @device_function
-def _start(k: int, job: Any, row: int, axes: int) -> int:
-    return row_start(k + 1, job, row, axes)
+def _start(k: int, job: Any, row: int, axes: int, shift: int) -> int:
+    return row_start(k + 1, job, row, axes) + shift
 
 
 @device_function
@@ -91,9 +94,8 @@ def _applier(formula: Formula, arity: int, in_fours: bool, is_norm: bool = False
 
     @device_function
     def apply_to_four(job: Any, target: int, starts: tuple, column: int, scalars: tuple) -> None:
-        fours = each(
-            arity, _four, (starts, column, is_norm)
-        )  # every load is issued before any is needed
+        # Every load is issued before any is needed.
+        fours = each(arity, _four, (starts, column, is_norm))
         results = (
             np.float32(formula(each(arity, _lane, (fours, 0)), scalars)),
             np.float32(formula(each(arity, _lane, (fours, 1)), scalars)),
@@ -109,25 +111,21 @@ def _applier(formula: Formula, arity: int, in_fours: bool, is_norm: bool = False
 def elementwise(formula: Formula, arity: int, in_fours: bool, family: int) -> Any:
     apply = _applier(formula, arity, in_fours)
     share, axes = (4, 1) if in_fours else (1, OUTER_AXES)
+    is_indexed = family in (INDEXED, GATHERED)
 
     @device_function
     def apply_everywhere(job: Any) -> None:
         width, at = job[WIDTH], share * np.int64(cuda.grid(1))
         while at < job[ROWS] * width:
             row = np.int64(np.uint64(at) // np.uint64(width)) if job[ROWS] > 1 else 0
-            target, is_inside = row_start(0, job, row, axes), True
-            if family == INDEXED:
+            shift, is_inside = 0, True
+            if is_indexed:
                 place = values_at(row_start(arity + 1, job, row, axes), I64)[0]
-                is_inside = 0 <= place < job[DEPTH]
-                target += place * job[DEPTH_STRIDE] if is_inside else 0
+                shift, is_inside = place * job[DEPTH_STRIDE], 0 <= place < job[DEPTH]
             if is_inside:
-                apply(
-                    job,
-                    target,
-                    each(arity, _start, (job, row, axes)),
-                    at - row * width,
-                    scalars_of(job),
-                )
+                target = row_start(0, job, row, axes) + (shift if family == INDEXED else 0)
+                starts = each(arity, _start, (job, row, axes, shift if family == GATHERED else 0))
+                apply(job, target, starts, at - row * width, scalars_of(job))
             at += share * cuda.gridsize(1)
 
     return apply_everywhere
@@ -143,7 +141,7 @@ def normalised(formula: Formula, arity: int, in_fours: bool) -> Any:
     def normalise_rows(job: Any) -> None:
         width, row, step = job[WIDTH], np.int64(cuda.blockIdx.x), share * cuda.blockDim.x
         while row < job[ROWS]:
-            starts, total = each(arity, _start, (job, row, axes)), F32
+            starts, total = each(arity, _start, (job, row, axes, 0)), F32
             x, first = values_at(starts[0], F32), share * cuda.threadIdx.x
             for column in range(first, width, step):
                 a, b, c, d = load4(x, column) if in_fours else (x[column], F32, F32, F32)
@@ -158,13 +156,21 @@ def normalised(formula: Formula, arity: int, in_fours: bool) -> Any:
 
 
 @device_function
+def _four_products(k: int, x: Any, column: Any, first: int, depth: int) -> Any:
+    """Past the end it loads the last four again and drops them, because a branch would wait."""
+    at = first + 4 * WARP * k
+    a, b = load4(x, min(at, depth - 4)), load4(column, min(at, depth - 4))
+    low = a[0] * convert(b[0], F32) + a[1] * convert(b[1], F32)
+    high = a[2] * convert(b[2], F32) + a[3] * convert(b[3], F32)
+    return low + high if at < depth else F32
+
+
+@device_function
 def _dot_in_fours(x: Any, column: Any, depth: int) -> Any:
     total = F32
-    for k in range(4 * (cuda.threadIdx.x % WARP), depth, 4 * WARP):
-        a, b = load4(x, k), load4(column, k)
-        total += (a[0] * convert(b[0], F32) + a[1] * convert(b[1], F32)) + (
-            a[2] * convert(b[2], F32) + a[3] * convert(b[3], F32)
-        )
+    for first in range(4 * (cuda.threadIdx.x % WARP), depth, 4 * WARP * IN_FLIGHT):
+        for part in each(IN_FLIGHT, _four_products, (x, column, first, depth)):
+            total += part
     return total
 
 
@@ -192,7 +198,7 @@ def matvec(formula: Formula, arity: int, in_fours: bool, products: int) -> Any:
 
     @device_function
     def multiply_columns(job: Any) -> None:
-        starts, column = each(operands, _start, (job, 0, 1)), np.int64(cuda.grid(1)) // WARP
+        starts, column = each(operands, _start, (job, 0, 1, 0)), np.int64(cuda.grid(1)) // WARP
         while column < job[WIDTH]:
             values = each(arity, _term, (job, starts, column, products, in_fours))
             if cuda.threadIdx.x % WARP == 0:

@@ -1,0 +1,43 @@
+"""A program tied to its arrays, so that each call costs little more than its launches."""
+
+import threading
+from typing import Any
+
+from companion.graph.running import Runner
+from companion.graph.table import JobTable
+
+
+class Bound:
+    """Made by `Program.bind`. Each call reads what the arrays hold then, and gives the results."""
+
+    def __init__(self, runner: Runner, inputs: Any, out: Any, replay: bool) -> None:
+        self._runner, self._device, self._lock = runner, runner.device, threading.Lock()
+        if replay and self._device.name == "cpu":
+            raise ValueError("replay is True, which records a CUDA graph; it needs device='gpu'")
+        if replay and any(launch.calls[0].tiling is None for launch in runner.launches):
+            raise ValueError(
+                "a CUDA graph cannot be recorded: the host must read the lengths to choose an "
+                "attention's tiling, and in a replay the host has no turn. Sink its tiling"
+            )
+        self._results, self._arrays, unusable = runner.arrays(inputs, out)
+        for node in unusable:
+            raise ValueError(
+                f"the array for {node} would need a copy; to be bound, it must be dense, aligned "
+                "and, if it is an output, apart from the inputs"
+            )
+        self._table = JobTable(self._device, runner.launches)
+        self._scratch = self._device.hold(runner.scratch_bytes + self._table.copy_bytes)
+        named = {repr(node): array for node, array in self._arrays.items()}
+        with self._device.queue(named) as queue:
+            scratch = self._device.address_of(self._scratch)
+            self._check_indices = runner.point(self._table, queue, self._arrays, scratch)
+        self._anchors = self._device.one_for_each_stream(named)
+        self._launch, self._is_to_record = self._table.launch_all, replay
+
+    def __call__(self) -> tuple:
+        with self._lock, self._device.queue(self._anchors) as queue:
+            self._check_indices()
+            self._launch(queue)
+            if self._is_to_record:  # only now, when every kernel has been compiled and loaded
+                self._launch, self._is_to_record = queue.record(self._table.launch_all), False
+        return self._results
