@@ -27,15 +27,14 @@ class Bound:
             )
         self._table = JobTable(self._device, runner.launches)
         self._scratch = self._device.hold(runner.scratch_bytes + self._table.copy_bytes)
-        named = {repr(node): array for node, array in self._arrays.items()}
-        with self._device.queue(named) as queue:
+        self._open_queue = runner.queues(self._arrays)
+        with self._open_queue() as queue:
             scratch = self._device.address_of(self._scratch)
             self._check_indices = runner.point(self._table, queue, self._arrays, scratch)
-        self._anchors = self._device.one_for_each_stream(named)
         self._launch, self._is_to_record = self._table.launch_all, replay
 
     def __call__(self) -> tuple:
-        with self._lock, self._device.queue(self._anchors) as queue:
+        with self._lock, self._open_queue() as queue:
             self._check_indices()
             self._launch(queue)
             if self._is_to_record:  # only now, when every kernel has been compiled and loaded

@@ -27,9 +27,6 @@ class Cpu:
         run = in_one_call([*map(cpu.work_for, calls, jobs)])
         return lambda queue, address: run()
 
-    def one_for_each_stream(self, arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-        return {}
-
     def hold(self, size: int) -> np.ndarray:
         """Starting on a cache line, so that no vector straddles two."""
         memory = np.empty(size + CACHE_LINE_BYTES, np.uint8)
@@ -38,8 +35,8 @@ class Cpu:
     def read(self, queue: Any, array: np.ndarray) -> np.ndarray:
         return array
 
-    def queue(self, arrays: dict[str, np.ndarray]) -> Any:
-        return nullcontext(np)  # for its `empty`
+    def queues(self, arrays: dict[str, np.ndarray]) -> Any:
+        return lambda: nullcontext(np)  # for its `empty`
 
     def put(self, values: np.ndarray) -> np.ndarray:
         return values

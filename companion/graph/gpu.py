@@ -7,7 +7,7 @@ import numpy as np
 
 from companion.hardware.cuda import cuda
 from companion.hardware.device import DeviceView, empty_like, view_of
-from companion.hardware.queue import Queue, queue_for, require_gpu
+from companion.hardware.queue import Queue, queues_for, require_gpu
 from companion.kernels.nn import gpu, gpu_super
 from companion.kernels.nn.calls import View
 
@@ -19,18 +19,14 @@ class Gpu:
     def __init__(self) -> None:
         require_gpu()
 
-    def one_for_each_stream(self, arrays: dict[str, DeviceView]) -> dict[str, DeviceView]:
-        """As few as give the same queue, which looks at each."""
-        return dict({view.stream: (name, view) for name, view in arrays.items()}.values())
-
     def hold(self, size: int) -> DeviceView:
         return view_of(cuda.device_array(max(size, 1), np.uint8))
 
     def read(self, queue: Queue, array: DeviceView) -> np.ndarray:
         return queue.read(array)
 
-    def queue(self, arrays: dict[str, DeviceView]) -> Any:
-        return queue_for(**arrays)
+    def queues(self, arrays: dict[str, DeviceView]) -> Any:
+        return queues_for(**arrays)
 
     def put(self, values: np.ndarray) -> DeviceView:
         return view_of(cuda.to_device(values.reshape(-1).view(np.uint8)))

@@ -70,7 +70,7 @@ class Runner:
 
     def run(self, inputs: Any, out: Any) -> tuple:
         results, arrays, unusable = self.arrays(inputs, out)
-        with self.lock, self.device.queue({repr(node): x for node, x in arrays.items()}) as queue:
+        with self.lock, self.queues(arrays)() as queue:
             stand_ins = {node: queue.empty(node.shape, node.dtype) for node in unusable}
             for node in unusable:
                 if not node.is_output:
@@ -83,6 +83,9 @@ class Runner:
                 if node.is_output or node.view.buffer in self.binding.written:
                     _copy(stand_in, arrays[node])
         return results
+
+    def queues(self, arrays: dict[Node, Array]) -> Callable[[], Any]:
+        return self.device.queues({repr(node): array for node, array in arrays.items()})
 
     def point(
         self, table: JobTable, queue: Any, arrays: dict[Node, Array], scratch: int

@@ -4,14 +4,14 @@ import ctypes
 import math
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import cache
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from companion.hardware.cuda import CAN_COMPILE, SIMULATED, cuda, why_no_gpu
-from companion.hardware.device import DeviceView, view_of
+from companion.hardware.device import DEFAULT_STREAM, DeviceView, view_of
 from companion.hardware.launch import launch
 from companion.hardware.limits import H100_SMS, H100_THREADS_PER_SM
 from companion.hardware.strides import dense_strides
@@ -182,14 +182,29 @@ def _device_of(views: dict[str, DeviceView]) -> int:
     return next(iter(devices.values())) if devices else cuda.get_current_device().id
 
 
+@cache
+def _context(device: int) -> Any:
+    with cuda.gpus[device]:
+        return call_driver("cuCtxGetCurrent")
+
+
 @contextmanager
-def queue_for(**views: DeviceView) -> Iterator[Queue]:
-    """A queue on the first view's stream. Work on the others' streams is ordered around it."""
-    stream, *others = dict.fromkeys(view.stream for view in views.values())
+def _ordered(device: int, stream: int, *others: int) -> Iterator[Queue]:
     with ExitStack() as on_exit:
-        device = 0 if SIMULATED else _device_of(views)
-        on_exit.enter_context(cuda.gpus[device])
+        if not SIMULATED:
+            call_driver("cuCtxPushCurrent", _context(device))
+            on_exit.callback(driver.cuCtxPopCurrent)
         for other in others:
             _run_after(stream, other)
             on_exit.callback(_run_after, other, stream)
         yield Queue(device, stream, on_exit)
+
+
+def queues_for(**views: DeviceView) -> Callable[[], AbstractContextManager[Queue]]:
+    """Opens a queue on the first view's stream. Work on the others' is ordered around it."""
+    streams = dict.fromkeys(view.stream for view in views.values()) or [DEFAULT_STREAM]
+    return partial(_ordered, 0 if SIMULATED else _device_of(views), *streams)
+
+
+def queue_for(**views: DeviceView) -> AbstractContextManager[Queue]:
+    return queues_for(**views)()

@@ -85,7 +85,8 @@ def scale(values: tuple, scalars: tuple) -> Any:
 
 @portable
 def relu(values: tuple, scalars: tuple) -> Any:
-    return ZERO if values[0] < ZERO else values[0]
+    """Adding zero makes a loop in place store every value; storing only some is far slower."""
+    return ZERO if values[0] < ZERO else values[0] + ZERO
 
 
 @portable

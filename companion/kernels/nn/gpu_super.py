@@ -13,22 +13,29 @@ from companion.hardware.ptx import one_of, values_at
 from companion.hardware.queue import Queue
 from companion.kernels.nn.calls import (
     COUNT,
+    ELEMENTWISE,
     I64,
     LOOP,
     MATVEC,
     MOST_OPERANDS,
+    NORM,
     VIEW_FIELDS,
     VIEWS,
     Call,
 )
+from companion.kernels.nn.formulas import rotate
 from companion.kernels.nn.gpu import THREADS, device_op, launch_shape, runs_in_fours
 from companion.kernels.nn.repertoire import REPERTOIRE, Op
 
 BLOCKS_PER_SM = 2  # more would leave too few registers, and lengthen each barrier
 LONGEST_JOB = VIEWS + VIEW_FIELDS * MOST_OPERANDS  # under THREADS, so a thread fetches one field
-# Only a product reads enough to be worth a second copy, with 16-byte loads.
+# Each op for any layout; and again with 16-byte accesses, unless it is about rows or rotations.
 VARIANTS = [(op, False) for op in REPERTOIRE]
-VARIANTS += [(op, True) for op in REPERTOIRE if op.family == MATVEC]
+VARIANTS += [
+    (op, True)
+    for op in REPERTOIRE
+    if op.family in (ELEMENTWISE, NORM, MATVEC) and op.formula is not rotate
+]
 
 run_op = one_of([device_op(*variant) for variant in VARIANTS])
 
@@ -54,7 +61,7 @@ def prepare(calls: list[Call], jobs: list[np.ndarray]) -> Callable[[Queue, int],
     """The jobs must still hold offsets. The launch takes the address of their copy on the GPU."""
     blocks, length = 1, sum(map(len, jobs))
     for call, job in zip(calls, jobs, strict=True):
-        in_fours = call.family == MATVEC and runs_in_fours(call, job)
+        in_fours = (Op.of(call), True) in VARIANTS and runs_in_fours(call, job)
         job[LOOP] = VARIANTS.index((Op.of(call), in_fours))
         blocks = max(blocks, launch_shape(call, job, in_fours)[0])
     return lambda queue, address: queue.launch_cooperative(
