@@ -12,7 +12,7 @@ import numpy as np
 
 from companion import Graph, gemm, reduce, scatter_reduce
 from companion.bench import gemm as gemm_cases
-from companion.bench import results
+from companion.bench import results, super_kernel
 from companion.bench.cpu import CpuRig
 from companion.bench.rig import Rig
 from companion.graph.examples import one_pattern
@@ -121,6 +121,13 @@ def _verify_graph(rig: Rig) -> str:
     return "compiled, and fusing changes no result"
 
 
+def _verify_super_kernel(rig: Rig) -> str:
+    for case in super_kernel.chain(512, None, rig), super_kernel.sinking("step", rig):
+        if not case.is_right("tuned"):
+            raise RuntimeError("one launch and separate launches give different results")
+    return "compiled, and right"
+
+
 def _verify_lesson_kernels(rig: Rig) -> str:
     case = gemm_cases.every_step(128, rig)
     if wrong := [name for name in case.contenders if not case.is_right(name)]:
@@ -136,6 +143,7 @@ def _kernel_steps(rig: Rig) -> dict[str, Step]:
     checks[f"scatter_reduce, {where}"] = partial(_verify_scatter, rig)
     checks[f"reduce, {where}"] = partial(_verify_reduce, rig)
     checks[f"Graph, {where}"] = partial(_verify_graph, rig)
+    checks[f"super kernel, {where}"] = partial(_verify_super_kernel, rig)
     checks[f"lesson kernels, {where}"] = partial(_verify_lesson_kernels, rig)
     return {name: (check, CLEAR_CACHE) for name, check in checks.items()}
 

@@ -15,6 +15,7 @@ LESSONS = {
     "counts": "hit_counts",
     "launch": "launch_shapes",
     "fusion": "fusion_dispatch",
+    "super": "super_kernels",
 }
 
 

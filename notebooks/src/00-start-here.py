@@ -37,7 +37,7 @@ from ipywidgets import IntSlider
 IntSlider(description="Drag me")
 
 # %% [markdown] tags=["slide"]
-r"""
+"""
 ## The course
 
 Each lesson takes about an hour. You read a merged change, predict its effect, build it, break it, measure it and review it. Then you learn what the real reviewers said.
@@ -48,9 +48,7 @@ Each lesson takes about an hour. You read a merged change, predict its effect, b
 | [02 Hit counts](02-hit-counts.ipynb) | CANN | Is this work safe to skip? |
 | [03 Launch shapes](03-launch-shapes.ipynb) | PaddlePaddle | Are the GPU's threads busy? |
 | [04 Fusion dispatch](04-fusion-dispatch.ipynb) | llama.cpp | Did this refactor change anything? |
-| 05 Super kernels\* | CANN | Do these tests test the change? |
-
-\* Not in this edition.
+| [05 Super kernels](05-super-kernels.ipynb) | CANN | Do these tests test the change? |
 """
 
 # %% [markdown]

@@ -426,4 +426,6 @@ Nineteen launches become twelve, while the bytes, which are nearly all weights, 
 - Ask of any fusion: who else wants the intermediates? Which shapes, types and orders? May the result overlap an operand?
 - Review a refactor by comparing decisions. Right values can hide a lost optimisation.
 - Read the line that did not just move.
+
+Next: [05 · Super kernels](05-super-kernels.ipynb), on tests that pass without testing the change.
 """

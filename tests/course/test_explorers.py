@@ -3,7 +3,14 @@ import itertools
 import pytest
 from matplotlib.figure import Figure
 
-from companion.course import fusion_dispatch, hit_counts, launch_shapes, start_here, strided_gemm
+from companion.course import (
+    fusion_dispatch,
+    hit_counts,
+    launch_shapes,
+    start_here,
+    strided_gemm,
+    super_kernels,
+)
 
 EXPLORERS = [
     start_here.explore_roofline,
@@ -16,6 +23,8 @@ EXPLORERS = [
     launch_shapes.explore_slots,
     fusion_dispatch.explore_gain,
     fusion_dispatch.explore_loop,
+    super_kernels.explore_launches,
+    super_kernels.explore_scopes,
 ]
 
 

@@ -18,6 +18,8 @@ RELEASED_IDS = """
     launch.highest-slot launch.risky-line launch.review launch.share
     fusion.first-verdict fusion.bytes fusion.matcher fusion.refactor fusion.break fusion.flag
     fusion.risky-line fusion.review fusion.formula
+    super.first-verdict super.bytes super.rule super.changed-rows super.old-failures super.test
+    super.split super.stale-copy super.review super.walker
 """
 
 

@@ -1,0 +1,117 @@
+"""Second right answers and known wrong ones. The solved notebook holds the first right ones."""
+
+import pytest
+
+from companion.bench import results
+from companion.bench.super_kernel import REPLAYED
+from companion.course import check
+from companion.course import super_kernels as lesson
+from companion.course.super_kernels import grading, timeline
+from tests.course.answers import edited
+
+RULE = """
+    def answer(collective, supported, simt, supports_device_tiling, tiling_sunk):
+        return collective | (supported & (not simt) & (tiling_sunk >= supports_device_tiling))
+"""
+TEST = """
+    def answer(group):
+        from companion.course.super_kernels import op
+        assert not group([op(supports_device_tiling=True)])
+        assert group([op(supports_device_tiling=True, tiling_sunk=True)])
+        assert group([op(supports_device_tiling=True, collective=True)])
+        assert group([op()])
+"""
+WALKER = """
+    def answer(table, memory):
+        t, n = cuda.grid(1), memory.shape[1]
+        for source, target, shift in table:
+            cuda.syncthreads()
+            memory[target, t] = memory[source, (t + shift) % n] + memory[source, t]
+"""
+ids = {"ids": lambda value: value if isinstance(value, str) else ""}
+
+
+@pytest.mark.parametrize(
+    ("change", "reply"),
+    [
+        (("", ""), "Passed"),
+        (("collective | ", ""), "A collective joins"),
+        ((" & (not simt)", ""), "must not be SIMT"),
+        ((" >= supports_device_tiling", ""), "no tiling to sink"),
+        ((" & (tiling_sunk >= supports_device_tiling)", ""), "whether the device does it"),
+        (("return ", ""), "True or False"),
+    ],
+    **ids,
+)
+def test_rules(change, reply):
+    assert reply in repr(grading.grade_rule(edited(RULE, change)))
+
+
+@pytest.mark.parametrize(
+    ("rows", "reply"),
+    [
+        (lesson.ROWS[0b01010], "Passed"),
+        ([], "Not attempted"),
+        ([lesson.ROWS[0b01010], lesson.ROWS[0b11010]], "joins under both"),
+        ([lesson.ROWS[0b00010]], "refused under both"),
+        ([{"simt": False}], "all five flags"),
+    ],
+    **ids,
+)
+def test_changed_rows(rows, reply):
+    assert reply in repr(check("super.changed-rows", rows))
+
+
+@pytest.mark.parametrize(
+    ("line", "reply"),
+    [
+        ("", "caught 4 of 4"),
+        ("assert not group([op(supports_device_tiling=True)])", "Which row tells it"),
+        ("assert group([op(supports_device_tiling=True, tiling_sunk=True)])", "stay in"),
+        ("assert group([op(supports_device_tiling=True, collective=True)])", "return early"),
+        ("assert group([op()])", "none to sink"),
+    ],
+)
+def test_tests(line, reply):
+    assert reply in repr(grading.grade_missing_test(edited(TEST, (line, ""))))
+
+
+@pytest.mark.parametrize(
+    ("groups", "reply"),
+    [
+        (({8}, (6, 5), [1, 2, 3]), "Passed"),
+        ([[1, 2], [3, 5], [6], [8]], "every stream"),
+        ([[1, 2], [3], [5], [6], [8]], "too many"),
+        ([[1, 2, 3], [5, 6]], "Op 8 is missing"),
+        ([[1, 2, 3], [4], [5, 6], [8]], "4 is not"),
+        ([[1, 2, 3], [5, 6], [8], [8]], "each once"),
+        ([1, 2, 3], "list of lists"),
+    ],
+    **ids,
+)
+def test_splits(groups, reply):
+    assert reply in repr(check("super.split", groups))
+
+
+@pytest.mark.parametrize(
+    ("change", "reply"),
+    [
+        (("", ""), "Passed"),
+        (("cuda.syncthreads()", "pass"), "One op works"),
+        (("cuda.syncthreads()", "t and cuda.syncthreads()"), "every barrier"),
+        (("t + shift", "t - shift"), "Each row of the table"),
+    ],
+    **ids,
+)
+def test_walkers(change, reply):
+    assert reply in repr(check("super.walker", edited(WALKER, change)))
+
+
+def test_the_model_gains_on_tiny_ops_and_loses_on_large_ones():
+    assert [way(3, 2, 20).total_us for way in (timeline.separate, timeline.as_one)] == [62, 29]
+    assert [way(3, 50, 20).total_us for way in (timeline.separate, timeline.as_one)] == [170, 173]
+
+
+def test_the_recording_bears_out_the_prose():
+    chains = results.recorded("super-kernel").measurements[:3]
+    assert all(case.ratio(REPLAYED).high < 1 for case in chains), "the CUDA graph wins"
