@@ -172,5 +172,5 @@ def _serve() -> None:
         faulthandler.dump_traceback_later(time_limit_s + 5, file=2, exit=True)
         _finish(folder, function(*args), None)
     except BaseException as error:
-        text = f"{type(error).__name__}: {error}"[:300]
+        text = f"{type(error).__name__}: {error}".removesuffix(": ")[:300]
         _finish(folder, None, f"raised `{text}`", traceback.extract_tb(error.__traceback__))

@@ -21,6 +21,8 @@ class Review:
 
     if_approved: str
     if_changes_requested: str
+    evidence: str = r"\d"  # a pattern that a comment with an input or a timing is sure to match
+    missing: str = "Your comment has no digits in it. Give an input to try, or a timing."
 
     def __call__(self, verdict: Any, comment: Any) -> Feedback:
         replies = {"approve": self.if_approved, "request changes": self.if_changes_requested}
@@ -29,8 +31,8 @@ class Review:
             return reply
         if not isinstance(comment, str) or not comment.strip():
             return not_attempted("Write your comment to the author, as a string.")
-        if not re.search(r"\d", comment):
-            return not_yet("Your comment has no digits in it. Give an input to try, or a timing.")
+        if not re.search(self.evidence, comment, re.IGNORECASE):
+            return not_yet(self.missing)
         return Feedback(
             Status.NOTED,
             f"{reply.message}\nNo program can grade prose, so ask three things of your comment. "

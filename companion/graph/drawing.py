@@ -36,7 +36,7 @@ def _scope_notes(built: Built) -> list[tuple[int, str]]:
     verbs = {
         "excluded": "loses an op",
         "cut": "is cut",
-        "bypassed": "is bypassed, and so not fused",
+        "bypassed": "is bypassed, and gets no super kernel",
     }
     return [(x.place, f"Scope {x.scope!r} {verbs[x.kind]}: {x.reason}.") for x in built.notes]
 

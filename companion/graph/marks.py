@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from companion.kernels import arguments
 
 STRICT_KEY, STRICT_VALUES = "strict-scope-check", ("bypass", "abort")
@@ -38,8 +36,8 @@ def strictness(options: str) -> str | None:
     strict = None
     for pair in filter(str.strip, options.split(":")):
         key, equals, value = map(str.strip, pair.partition("="))
-        if not equals:
-            raise ValueError(f"options has {pair!r}; it must be like '{STRICT_KEY}=abort'")
+        if not equals or "=" in value:
+            raise ValueError(f"options has {pair!r}; it must be like 'a=1:{STRICT_KEY}=abort'")
         if key.lower().replace("_", "-") == STRICT_KEY:
             if value not in STRICT_VALUES:
                 raise ValueError(f"{STRICT_KEY} is {value!r}; it must be 'bypass' or 'abort'")
@@ -61,11 +59,7 @@ class Marking:
 
     def stream(self, number: int) -> AbstractContextManager[None]:
         """Ops of one stream run in order. Between streams, only events keep order."""
-        if isinstance(number, bool) or not isinstance(number, int | np.integer):
-            raise TypeError(f"number is {number!r}; it must be an integer")
-        if number < 0:
-            raise ValueError(f"number is {number}; it must be at least 0")
-        return self._marked(stream=int(number))
+        return self._marked(stream=arguments.as_count("number", number, least=0))
 
     def attributes(self, **flags: bool) -> AbstractContextManager[None]:
         """Set any of the arguments of `can_join_super_kernel`."""

@@ -139,6 +139,15 @@ def as_real(name: str, value: Any) -> float:
         raise ValueError(f"{name} is too large; it must fit in a float64") from None
 
 
+def as_count(name: str, value: Any, least: int = 1, most: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise TypeError(f"{name} is {value!r}; it must be an integer")
+    if value < least or (most is not None and value > most):
+        limit = "" if most is None else f" and at most {most:,}"
+        raise ValueError(f"{name} is {value:,}; it must be at least {least}{limit}")
+    return int(value)
+
+
 def as_flag(name: str, value: Any) -> bool:
     if not isinstance(value, int | np.bool_ | np.integer) or value not in (0, 1):
         raise TypeError(f"{name} is {value!r}; it must be True or False")

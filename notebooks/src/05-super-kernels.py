@@ -38,7 +38,7 @@ g.compile([y])
 """
 `decode_attention` looks back over each text so far. Its **tiling**, the way its work is shared among threads, depends on the texts' lengths, and those are in the GPU's memory.
 
-By default the **host**, the CPU that issues launches, reads the lengths back and chooses the tiling just before the op runs. If the tiling is **sunk**, the GPU chooses for itself. Inside one launch the host gets no turn. So see what the old rule does with an op that is not sunk.
+By default the **host**, the CPU that issues launches, reads the lengths back and chooses the tiling just before the op runs. If the tiling is **sunk**, the **device**, which is the GPU, chooses for itself. Inside one launch the host gets no turn. So see what the old rule does with an op that is not sunk.
 """
 
 # %% tags=["slide"]
@@ -58,7 +58,7 @@ Here is the patch, in our Python. The rule returns a reason to exclude an op, or
 |:-|:-|:-|
 | `collective` | `_hccl` | Exchanges data between chips |
 | `supported` | `supportSuperKernel` | Was written to run inside a super kernel |
-| `simt` | `local_memory_size > 0` | Is written for GPU-style threads, unusual on Ascend |
+| `simt` | `local_memory_size > 0` | Is "single instruction, multiple threads", as on a GPU |
 | `supports_device_tiling` | `IsSupportTilingOnAicpu` | Has tiling that could be sunk |
 | `tiling_sunk` | `_tiling_sink_op` | Has had it sunk |
 """
@@ -71,7 +71,7 @@ g.compile([unsunk], strategy="merged")
 
 # %% [markdown]
 """
-The op is excluded, and the scope is **cut** in two around it. The patch comes with three new tests, all about sunk tiling.
+The op is excluded, and the scope is **cut** in two around it; each part is named after the nodes that bound it. The patch comes with three new tests, all about sunk tiling.
 
 **Exercise 1.** On what you have seen so far: `"approve"` or `"request changes"`?
 """
@@ -214,9 +214,12 @@ check("super.old-failures", failures)
 
 # %% tags=["slide"]
 for test in test_sunk_ops_join, test_unsupported_op_is_excluded, test_simt_op_is_excluded:
-    test(lesson.new_pass)
-    test(lesson.old_pass)  # a failure would raise AssertionError
-    print(test.__name__, "passes with the patch, and without it")
+    for version, group in ("with the patch", lesson.new_pass), ("without it", lesson.old_pass):
+        try:
+            test(group)
+            print(test.__name__, version, "passes")
+        except AssertionError:
+            print(test.__name__, version, "FAILS")
 
 # %% [markdown]
 """
@@ -232,7 +235,7 @@ Its neighbours: those that differ from it in one flag, and should still join.
 </details>
 <details><summary>Hint 3: an outline</summary>
 
-Assert that `group([op(supports_device_tiling=True)])` is empty. Then assert that the op joins with `tiling_sunk=True` added; with `collective=True` added; and with no flags at all.
+Assert that `group([op(...)]) == []` for the changed row. Then, for each of its three neighbours that should join, assert that the result is `[[0]]`.
 </details>
 """
 
@@ -255,7 +258,7 @@ check("super.test", test_tiling)
 
 # %% [markdown] tags=["slide"]
 """
-What does an exclusion cost? Ops are queued on **streams**. Those of one stream run in order, while different streams may overlap. The pass numbers all ops in one order, and cuts at the number of each excluded op. A cut goes through every stream, and the ops between two cuts become one super kernel.
+What does an exclusion cost? Ops are queued on **streams**. Those of one stream run in order, while different streams may overlap. The pass numbers all ops in one order, and cuts at each excluded op that shares a stream with members of its scope. A cut goes through every stream, and the ops between two cuts become one super kernel.
 
 | Op | 1 | 2 | 3 | 4 | 5 | 6 | 7 | 8 |
 |:-|:-:|:-:|:-:|:-:|:-:|:-:|:-:|:-:|
@@ -276,8 +279,8 @@ check("super.split", kernels)
 """
 Now try it. On the right is the truth table, with a dot on each row that the patch's tests reach.
 
-1. Choose the unsunk attention, and switch between the rules. Which square changes, and how near is a dot?
-2. Move op 4 to a stream of its own. Why does its cut go?
+1. Choose the unsunk attention, and switch between the rules. Which square changes? Has it a dot?
+2. Move op 4 to a stream of its own. Why does its cut disappear?
 """
 
 # %% tags=["slide"]
@@ -287,13 +290,13 @@ lesson.explore_scopes()
 """
 <details><summary>Compare your answers</summary>
 
-1. The one in the orange frame. It is not even in the dots' column.
+1. The one in the orange frame. Every dot differs from it in both tiling flags.
 2. Alone on its stream, it is in nobody's way. Where it needs a member's result, or a member needs its result, an **event** makes one stream wait for the other.
 </details>
 
 ## Measure · minute 42
 
-We time a chain of 32 ops, from the first launch to the last result. One more rival takes part. A **CUDA graph** is a recording of launches, which the GPU's driver replays for the host's price of one. Which will win?
+We time a chain of 32 ops, from the first launch to the last result. Two rivals take part on the GPU. PyTorch launches op by op, from C++ behind each Python call. A **CUDA graph** is a recording of launches, which the GPU's driver replays for the host's price of one. Before you run the cell, put the four in order.
 """
 
 # %% tags=["slide"]
@@ -301,7 +304,7 @@ lesson.plot_chain()
 
 # %% [markdown] tags=["slide"]
 """
-The super kernel gains most on small arrays, and the gain fades as the work grows. Much of it is Python's cost of launching, which a C++ program would not pay: upstream's own example gains 5.6%.
+The super kernel gains most on small arrays, and the gain fades as the work grows. Much of it is Python's cost of launching, as PyTorch's cheaper launches show. On Ascend, upstream's own example takes 5.6% less time.
 
 On our H100 **the CUDA graph wins at every size**. It removes the same host work, and each op keeps the launch shape that suits it. So on CUDA, try a graph first. A graph also gives the host no turn, so it needs sunk tiling just as much. Here is what sinking saves.
 """
@@ -350,6 +353,8 @@ for strategy in "merged", "tuned":  # tuned asks one function both times
 
 # %% [markdown]
 """
+Both fail, but differently. `tuned` aborts as the user asked, and names the option. `merged` admits the op, and then fails to build, with the very error that opened this lesson.
+
 **Exercise 9.** Decide again, `"approve"` or `"request changes"`, and write your comment. Give the author an op to try.
 """
 

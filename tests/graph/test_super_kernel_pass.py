@@ -222,6 +222,7 @@ def test_options_as_people_type_them(options):
         (lambda g: g.scope("s", "strict-scope-check=warn"), ValueError, "'warn'"),
         (lambda g: g.scope("s", "strict-scope-check="), ValueError, "''; it must be 'bypass'"),
         (lambda g: g.scope("s", "abort"), ValueError, "it must be like"),
+        (lambda g: g.scope("s", f"a=1,{ABORT}"), ValueError, "it must be like"),
         (lambda g: g.scope(3), TypeError, "name is 3"),
         (lambda g: g.stream(-1), ValueError, "at least 0"),
         (lambda g: g.stream("1"), TypeError, "integer"),

@@ -49,6 +49,8 @@ TASKS: dict[str, Task] = {
         "the test that fails without it, and names the second copy of the rule.",
         if_changes_requested="Defensible: the patch could be reverted and no test would notice. "
         "Give the author the op that shows it, so that the request costs them five minutes.",
+        evidence="sunk|sink|tiling",
+        missing="Describe the op that the author should try. Which flags does it have?",
     ),
     "walker": Code("table, memory", grading.grade_walker),
 }

@@ -87,9 +87,7 @@ def grade_split(groups: Any) -> Feedback:
             )
     if got != want:
         return not_yet("You have too many. Ops between the same two cuts join, across streams too.")
-    return passed(
-        "Two exclusions made three launches, and parted 3 from 5 on a stream of their own."
-    )
+    return passed("Op 4 parts 3 from 5, though it is not on their stream. That is five launches.")
 
 
 def grade_walker(walk: Any) -> Feedback:

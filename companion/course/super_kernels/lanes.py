@@ -1,7 +1,6 @@
 """The picture of ops in their streams, with the scope's cuts, beside the rule's truth table."""
 
 import itertools
-import textwrap
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -79,19 +78,18 @@ def _draw_table(axes: Any, strategy: str, chosen: Marks) -> None:
     axes.tick_params(length=0, labelsize=8)
     axes.set_xlabel("supports_device_tiling (above)\ntiling_sunk (below)", fontsize=8)
     axes.set_ylabel("collective, supported, simt", fontsize=8)
-    axes.set_title("The 32 rows", fontsize=9)
+    axes.set_title("A square for each row", fontsize=9)
 
 
 def _draw(figure: Figure, strategy: str, kind: str, stream: int) -> Caption:
     chain = [*TWO_STREAMS[:3], (stream, kind), *TWO_STREAMS[4:]]
     scopes = scopes_of(chain, strategy)
-    _draw_lanes(figure.add_axes((0.09, 0.33, 0.6, 0.64)), chain, scopes)
+    _draw_lanes(figure.add_axes((0.09, 0.2, 0.6, 0.75)), chain, scopes)
     _draw_table(figure.add_axes((0.8, 0.33, 0.17, 0.59)), strategy, KINDS[kind])
     groups = [list(kernel.members) for kernel in scopes.super_kernels]
     outcome = f"The super kernels are {', '.join(map(str, groups))}."
     if KINDS[kind].needs_host_tiling and any(4 in group for group in groups):
         outcome += " The one with op 4 cannot be built."
-    figure.text(0.02, 0.3, textwrap.fill(outcome, 75), va="top")
     handles = [
         Patch(**_IN, label="may join"),
         Patch(**_OUT, label="excluded"),

@@ -47,7 +47,7 @@ TESTED = (
 
 # Each wrong version's fault, and a pointer towards it that stops short of the answer.
 SUSPECTS = {
-    old_pass: ("is the old code", "is the old code. Which row tells it from the new?"),
+    old_pass: ("lacks the new condition", "is the old code. Which row tells it from the new?"),
     _also_excluding(lambda op: not op.collective and op.supports_device_tiling): (
         "ignores `tiling_sunk`",
         "excludes every op that supports device tiling. When should such an op stay in?",

@@ -49,8 +49,8 @@ def _draw(figure: Figure, count: int, op_us: int, launch_us: int) -> Caption:
     axes = figure.add_axes((0.25, 0.3, 0.72, 0.66))
     for top, timeline in (0.0, apart), (2.5, joined):
         edges: Any = {"edgecolor": "white", "linewidth": 0.5}
-        axes.broken_barh(timeline.launches, (top - 0.4, 0.8), color=ORANGE, hatch="//", **edges)
-        axes.broken_barh(timeline.ops, (top + 0.6, 0.8), color=BLUE, **edges)
+        axes.broken_barh(timeline.launches, (top - 0.4, 0.8), facecolor=ORANGE, hatch="//", **edges)
+        axes.broken_barh(timeline.ops, (top + 0.6, 0.8), facecolor=BLUE, **edges)
         axes.broken_barh(timeline.barriers, (top + 0.85, 0.3), color=GREY)
         axes.text(timeline.total_us, top + 1, f" {format_time(timeline.total_us)}", va="center")
     names = [f"{way}: {who}" for way in ("separate", "super kernel") for who in ("host", "GPU")]

@@ -30,7 +30,7 @@ WAYS = {
 
 def _draw_chain(figure: Figure, on_cpu: Results, on_gpu: Results) -> Caption:
     panels: Any = figure.subplots(1, 2, sharey=True)
-    figure.subplots_adjust(left=0.11, right=0.97, top=0.86, bottom=0.26, wspace=0.1)
+    figure.subplots_adjust(left=0.11, right=0.95, top=0.86, bottom=0.26, wspace=0.22)
     readings = []
     for axes, device, (source, cases) in zip(panels, ("CPU", "GPU"), (on_cpu, on_gpu), strict=True):
         for name, (label, colour, marker) in WAYS.items():

@@ -114,7 +114,7 @@ class Scopes:
         offences = cuts.copy()
         for step in self._excluded[scope]:
             if step.marks.stream in streams:  # alone on its stream, it interrupts nobody
-                cuts[step.place] = f"{step} was excluded from stream {step.marks.stream}"
+                cuts[step.place] = f"{step} was excluded"
         known = set(cuts)
         groups = self._groups(members, cuts)
         offences |= {place: cuts[place] for place in cuts.keys() - known}
