@@ -9,7 +9,9 @@ from pathlib import Path
 from companion.bench.runner import SUITES
 from companion.commands.bench import bench
 from companion.commands.doctor import doctor
+from companion.commands.generate import generate
 from companion.commands.start import start
+from companion.llama import SMOLLM2
 
 DEFAULT_FOLDER = "~/kernel-review-lessons"
 
@@ -53,6 +55,16 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument(
         "--json", type=_path, dest="result_file", metavar="FILE", help="also save the results"
     )
+
+    command = commands.add_parser("generate", help="continue a text, on the course's kernels")
+    command.set_defaults(command=generate)
+    command.add_argument("prompt", metavar="PROMPT")
+    command.add_argument(
+        "--model", metavar="NAME",
+        help=f"a folder, or a name such as {SMOLLM2} (default: small, with random weights)",
+    )  # fmt: skip
+    command.add_argument("--max-tokens", type=int, default=64, metavar="N", help="(default: 64)")
+    command.add_argument("--device", type=str.lower, choices=["cpu", "gpu"], default="cpu")
     return parser
 
 

@@ -11,7 +11,7 @@ from importlib.metadata import version
 
 import numba
 
-from companion.bench import fusion, gemm, reduce, scatter, super_kernel
+from companion.bench import fusion, gemm, model, reduce, scatter, super_kernel
 from companion.bench.cpu import CpuRig
 from companion.bench.results import Run
 from companion.bench.rig import Rig, Suite, measure
@@ -24,6 +24,7 @@ SUITES = {
     "reduce": reduce.suite,
     "fusion": fusion.suite,
     "super-kernel": super_kernel.suite,
+    "model": model.suite,
 }
 ROUNDS = 21
 _THREAD_LIMITS = "OMP", "OPENBLAS", "MKL", "NUMBA"

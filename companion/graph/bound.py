@@ -1,6 +1,8 @@
 """A program tied to its arrays, so that each call costs little more than its launches."""
 
+import copy
 import threading
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from companion.graph.running import Runner
@@ -31,12 +33,24 @@ class Bound:
         with self._open_queue() as queue:
             scratch = self._device.address_of(self._scratch)
             self._check_indices = runner.point(self._table, queue, self._arrays, scratch)
-        self._launch, self._is_to_record = self._table.launch_all, replay
+        self._launch: Callable[[Any], None] = self._table.launch_all
+        self._is_to_record = replay
+
+    def only(self, places: Iterable[int], *, replay: bool = False) -> "Bound":
+        """For a profile: just those of `program.dispatches`, on the same memory."""
+        part, steps = copy.copy(self), [self._table.steps[place] for place in places]
+
+        def launch(queue: Any) -> None:
+            for step in steps:
+                step(queue)
+
+        part._launch, part._is_to_record = launch, replay
+        return part
 
     def __call__(self) -> tuple:
         with self._lock, self._open_queue() as queue:
             self._check_indices()
             self._launch(queue)
             if self._is_to_record:  # only now, when every kernel has been compiled and loaded
-                self._launch, self._is_to_record = queue.record(self._table.launch_all), False
+                self._launch, self._is_to_record = queue.record(self._launch), False
         return self._results

@@ -27,6 +27,7 @@ class Graph(Marking):
         self._inputs: dict[str, Tensor] = {}
         self._writes: dict[Tensor, int] = {}
         self._packed: dict[Tensor, Tensor] = {}
+        self._frequencies: dict[tuple[float, int], list[Tensor]] = {}
 
     def input(self, name: str, shape: Any, dtype: Any = np.float32) -> Tensor:
         if not isinstance(name, str):
@@ -136,12 +137,13 @@ class Graph(Marking):
         x, positions = self._operand("x", x, FLOAT32), self._operand("positions", positions, INDEX)
         arguments.choose("mode", mode, dict.fromkeys(["neox", "normal"]))
         check.rotation(x, positions, base := arguments.as_real("base", base))
-        rates = np.outer([-1, 1], base ** -np.linspace(0, 1, x.shape[-1] // 2, endpoint=False))
-        pieces = (
-            self.constant(rates, FLOAT32),
-            self.constant(rates - rates.astype(FLOAT32), FLOAT32),
+        if (key := (base, x.shape[-1])) not in self._frequencies:
+            rates = np.outer([-1, 1], base ** -np.linspace(0, 1, x.shape[-1] // 2, endpoint=False))
+            pieces = rates, rates - rates.astype(FLOAT32)
+            self._frequencies[key] = [self.constant(piece, FLOAT32) for piece in pieces]
+        return self._add(
+            "rope", (x, positions, *self._frequencies[key]), x.shape, FLOAT32, mode=mode
         )
-        return self._add("rope", (x, positions, *pieces), x.shape, FLOAT32, mode=mode)
 
     def set_rows(self, cache: Tensor, rows: Any, values: Any) -> Tensor:
         """cache[rows] = values, in the caller's own array. From here on, use the result instead."""

@@ -32,6 +32,9 @@ class Cpu:
         memory = np.empty(size + CACHE_LINE_BYTES, np.uint8)
         return memory[-self.address_of(memory) % CACHE_LINE_BYTES :]
 
+    def write(self, queue: Any, values: np.ndarray, array: np.ndarray) -> None:
+        array[...] = values
+
     def read(self, queue: Any, array: np.ndarray) -> np.ndarray:
         return array
 

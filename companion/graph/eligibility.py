@@ -147,6 +147,22 @@ def no_bias(group: Group) -> str | None:
     return next((f"{node} has a bias" for node in group if node.settings.get("bias")), None)
 
 
+def rows_form_a_band(group: Group) -> str | None:
+    """For a product, and the rows that are set from it."""
+    product, set_rows = group
+    values, rows, _ = set_rows.operands
+    if values is not product or set_rows.dtype != np.float32 or len(product.shape) != 2:
+        return f"{set_rows} does not store the matrix {product} as float32"
+    if any(x.view.buffer == set_rows.view.buffer for x in product.operands):
+        return f"{product} reads the cache"
+    if rows.op != "constant":
+        return f"the rows of {set_rows} are not known until it runs"
+    numbers = rows.settings["data"]
+    is_inside = numbers.min() >= 0 and numbers.max() < set_rows.shape[0]
+    is_even = len({*np.diff(numbers)}) <= 1 and len({*numbers}) == len(numbers)
+    return None if is_inside and is_even else f"the rows of {set_rows} are not an even band"
+
+
 def heads_side_by_side(group: Group) -> str | None:
     """For a rotation, a view of it, and the rows that are set from that view."""
     rope, view, set_rows = group

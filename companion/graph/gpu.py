@@ -1,6 +1,7 @@
 """Memory and launches for a program on the GPU."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,13 @@ import numpy as np
 from companion.hardware.cuda import cuda
 from companion.hardware.device import DeviceView, empty_like, view_of
 from companion.hardware.queue import Queue, queues_for, require_gpu
+from companion.hardware.strides import dense_strides
 from companion.kernels.nn import gpu, gpu_super
 from companion.kernels.nn.calls import View
+
+
+def _typed(memory: DeviceView, shape: tuple[int, ...], dtype: np.dtype) -> DeviceView:
+    return replace(memory, shape=shape, strides=dense_strides(shape, dtype.itemsize), dtype=dtype)
 
 
 class Gpu:
@@ -22,6 +28,9 @@ class Gpu:
     def hold(self, size: int) -> DeviceView:
         return view_of(cuda.device_array(max(size, 1), np.uint8))
 
+    def write(self, queue: Queue, values: np.ndarray, array: DeviceView) -> None:
+        queue.write(values, array.address)
+
     def read(self, queue: Queue, array: DeviceView) -> np.ndarray:
         return queue.read(array)
 
@@ -29,7 +38,8 @@ class Gpu:
         return queues_for(**arrays)
 
     def put(self, values: np.ndarray) -> DeviceView:
-        return view_of(cuda.to_device(values.reshape(-1).view(np.uint8)))
+        memory = view_of(cuda.to_device(np.ascontiguousarray(values).reshape(-1).view(np.uint8)))
+        return _typed(memory, values.shape, values.dtype)
 
     def new_result(self, inputs: Iterable[DeviceView], shape: tuple, dtype: np.dtype) -> Any:
         first = next(iter(inputs), None)

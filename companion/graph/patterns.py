@@ -51,6 +51,16 @@ def _rope_into_cache(group: Group) -> Call:
     return ops.into_rows(ops.rotated(rope, heads), set_rows)
 
 
+def _product_into_cache(group: Group) -> Call:
+    product, set_rows = group
+    cache, rows = set_rows.view, set_rows.operands[1].settings["data"].tolist()
+    (row, step), gap = cache.strides, rows[min(1, len(rows) - 1)] - rows[0]
+    band = cache._replace(
+        offset=cache.offset + rows[0] * row, shape=product.shape, strides=(gap * row, step)
+    )
+    return ops.alone(product)._replace(result=band)
+
+
 def _run_of_one_op(group: Group) -> Call:
     operands = group[0].operands[0], *(node.operands[1] for node in group)
     return ops.elementwise(ops.SIMPLE[group[0].op], group[-1], operands)
@@ -143,4 +153,9 @@ PATTERNS = (
     SOFTCAP := Pattern(
         "softcap", ["scale", "tanh", "scale"], _softcap, [rule.chain, rule.float32, rule.no_bias]
     ),
+)
+
+# Ours, so not in upstream's table: lesson 01's strided store, for rows that are constants.
+MATMUL_SET_ROWS = Pattern(
+    "matmul_set_rows", ["matmul", "set_rows"], _product_into_cache, [rule.rows_form_a_band]
 )

@@ -30,6 +30,9 @@ def _gpu() -> Any:
     return Gpu()
 
 
+DEVICES = {"cpu": Cpu, "gpu": _gpu}
+
+
 class Program:
     """Made by `Graph.compile`. Its kernels are compiled when it is first called."""
 
@@ -38,7 +41,7 @@ class Program:
         strategy: str, patterns: Sequence[Pattern] | None,
     ) -> None:  # fmt: skip
         loop, is_disabled = arguments.choose("strategy", strategy, STRATEGIES)
-        place = arguments.choose("device", device, {"cpu": Cpu, "gpu": _gpu})()
+        place = arguments.choose("device", device, DEVICES)()
         if patterns is not None:
             if not isinstance(patterns, list | tuple) or not all(
                 isinstance(x, Pattern) for x in patterns

@@ -62,7 +62,7 @@ class DeviceView:
         return replace(self, shape=self.shape[::-1], strides=self.strides[::-1])
 
     def reshape(self, length: int) -> "DeviceView":
-        """An array of no dimensions, as one of length 1."""
+        """A dense array, as one row of that length."""
         return replace(self, shape=(length,), strides=(self.itemsize,))
 
     def __getitem__(self, slices: tuple[slice, ...]) -> "DeviceView":

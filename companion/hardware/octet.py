@@ -66,6 +66,14 @@ def load_eight(_: Any, address: Any, stride: Any, stored: Any, like: Any) -> Any
 
 
 @intrinsic
+def store_eight(_: Any, address: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.store(args[1], builder.inttoptr(args[0], args[1].type.as_pointer()), align=1)
+
+    return types.void(types.intp, vector), emit
+
+
+@intrinsic
 def keep_last(_: Any, count: Any, vector: Any, others: Any) -> Any:
     """The last `count` lanes of `vector`, and the rest from `others`."""
 

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from companion import Graph
 from companion.graph import PATTERNS, Pattern, elementwise, examples, flag, random_graphs
+from companion.graph.patterns import MATMUL_SET_ROWS
 from companion.kernels.nn import formulas
 
 F16 = np.float16
@@ -169,3 +170,17 @@ def test_a_mistaken_kernel_is_named(kernel, cause):
     y = examples.one_pattern(g := Graph(), "relu_square", 1, 4)
     with pytest.raises((ValueError, TypeError), match=cause):
         g.compile([y], True, patterns=[Pattern("mine", ["relu", "square"], kernel)])
+
+
+@pytest.mark.parametrize(
+    ("rows", "is_fused"), [([1, 3, 5], True), ([4, 3, 2], True), ([2], True), ([0, 1, 3], False)]
+)
+def test_a_product_goes_straight_into_an_even_band_of_rows(run, device, rng, rows, is_fused):
+    g = Graph()
+    x, w, cache = (rng.random(shape, np.float32) for shape in ((len(rows), 4), (4, 4), (6, 4)))
+    product = g.input("x", x.shape) @ w
+    y = g.set_rows(g.input("cache", cache.shape), rows, product)
+    program, want = g.compile([y], True, device, patterns=[MATMUL_SET_ROWS]), cache.astype(float)
+    want[rows] = x.astype(float) @ w
+    np.testing.assert_allclose(run(program, {"x": x, "cache": cache})[0], want, rtol=1e-5)
+    assert (program.dispatches[0].name == "matmul_set_rows") == is_fused

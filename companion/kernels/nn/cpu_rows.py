@@ -213,8 +213,11 @@ def run_rows(job: Any, first: int, last: int) -> None:
     starts, frame = on_stack(MOST_OPERANDS, I64), on_stack(FRAME, I64)
     room, is_direct = address_of(on_stack(ROOM, F32)), kind == SINGLE and step == 4
     frame[0], frame[1], frame[2] = job[SCALARS], job[SCALARS + 1], job[SCALARS + 2]
-    for task in range(first, last):
+    task = first
+    while task < last:
         row, part = (task, 0) if pieces == 1 else divmod(task, pieces)
+        taken = min(pieces - part, last - task)  # together: long runs of reads are a third faster
+        task += taken
         for view in range(views):
             starts[view] = row_start(view, job, row)
         if INDEXED <= family <= GATHERED:
@@ -225,7 +228,7 @@ def run_rows(job: Any, first: int, last: int) -> None:
         if family == NORM:
             mean = dot(starts[1], starts[1], width) / np.float32(width) + float_at(job, SCALARS)
             frame[0] = np.float32(np.float32(1) / np.sqrt(mean)).view(np.int32)
-        stop, chunk = min(width, (part + 1) * piece), NORM_CHUNK if family == NORM else CHUNK
+        stop, chunk = min(width, (part + taken) * piece), NORM_CHUNK if family == NORM else CHUNK
         for column in range(part * piece, stop, chunk):
             count, target = min(chunk, stop - column), starts[0] + column * step
             if family == NORM:

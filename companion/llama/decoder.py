@@ -1,0 +1,164 @@
+"""Running a model: reading a prompt, keeping its keys and values, and choosing each next token."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from companion.graph import Graph, Program
+from companion.graph.program import DEVICES
+from companion.kernels import arguments
+from companion.kernels.arguments import Array
+from companion.kernels.reduce import reduce
+from companion.kernels.scatter import scatter_reduce
+from companion.llama.changes import REPLAY, SUPER_KERNEL, Changes
+from companion.llama.model import Model
+from companion.llama.network import Places, cache_name, cache_shape, logits_after
+
+PREFILL_TOKENS = 256  # at a time, which bounds the intermediates' memory
+LOGITS_A_ROW = 32  # the best logit is found in two steps: its row, and then its place there
+DEFAULT_CONTEXT = 2048
+MOST_CHARACTERS_A_TOKEN = 100  # far above any real text's average
+ALL_ON = Changes()
+
+
+class Decoder:
+    """One text in progress. `context` is the most tokens that it can hold.
+
+    Each time that a token has appeared, `repetition_penalty` is taken off its logit.
+    """
+
+    def __init__(
+        self, model: Model, device: str = "cpu", *, context: int | None = None,
+        repetition_penalty: float = 0, changes: Changes = ALL_ON,
+    ) -> None:  # fmt: skip
+        if not isinstance(model, Model):
+            raise TypeError(f"model is {model!r:.80}; it must come from llama.load or llama.seeded")
+        config = model.config
+        context = min(config.context, DEFAULT_CONTEXT) if context is None else context
+        self.context = arguments.as_count("context", context, most=config.context)
+        self.penalty = arguments.as_real("repetition_penalty", repetition_penalty)
+        if not 0 <= self.penalty < math.inf:
+            raise ValueError(
+                f"repetition_penalty is {self.penalty}; it must be finite, and at least 0"
+            )
+        self.model, self.changes, self.length = model, changes, 0
+        self._device = place = arguments.choose("device", device, DEVICES)()
+        self._open_queue, launches = place.queues({}), changes.launches_on(device)
+
+        rows, shape = -(-config.vocabulary // LOGITS_A_ROW), cache_shape(model, self.context)
+        self._rows = place.put(np.full((rows, LOGITS_A_ROW), -np.inf, np.float32))
+        self._row_maxima = place.put(np.zeros(rows, np.float32))
+        self._logits = self._rows.reshape(self._rows.size)[(slice(config.vocabulary),)]
+        self._counts = place.put(np.zeros(config.vocabulary, np.float32))
+        self._ones = place.put(np.ones(PREFILL_TOKENS, np.float32))
+        self._places = place.put(np.ones(len(Places._fields), np.int64))
+        self._inputs = {name: place.put(values) for name, values in model.weights.items()}
+        self._inputs |= {
+            cache_name(i): place.put(np.zeros(shape, np.float32)) for i in range(config.layers)
+        }
+        self._inputs |= {"counts": self._counts} if self.penalty else {}
+
+        with (g := Graph()).scope("token" if launches == SUPER_KERNEL else None):
+            places = g.input("places", self._places.shape, np.int64)
+            self.program = self._compile(g, Places(*(places[i : i + 1] for i in range(5))))
+        inputs = self._inputs | {"places": self._places}
+        self.step = self.program.bind(inputs, [self._logits], replay=launches == REPLAY)
+
+    def _compile(self, g: Graph, at: Places) -> Program:
+        logits = logits_after(g, self.model, self.context, at)
+        if self.penalty:
+            logits = logits - g.scale(g.input("counts", logits.shape), self.penalty)
+        return g.compile([logits], device=self._device.name, patterns=self.changes.patterns)
+
+    def feed(self, tokens: Sequence[int]) -> None:
+        """Add tokens to the text. Several at once share each reading of the weights."""
+        given = self._checked(tokens)
+        for start in range(0, len(given), PREFILL_TOKENS):
+            at = Places.of(given[start : start + PREFILL_TOKENS], self.length)
+            if len(at.tokens) == 1:
+                with self._open_queue() as queue:
+                    self._device.write(queue, np.concatenate(at), self._places)
+                self._count(self._places[(slice(1),)])
+                self.step()
+            else:
+                self._count(self._device.put(at.tokens))
+                g = Graph()  # its positions are constants, so it knows where their rows lie
+                program = self._compile(g, Places(*(g.constant(each) for each in at)))
+                program(self._inputs, [self._logits])
+            self.length += len(at.tokens)
+
+    def _checked(self, tokens: Sequence[int]) -> np.ndarray:
+        given, vocabulary = np.asarray(tokens), self.model.config.vocabulary
+        if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
+            raise TypeError(f"tokens is {tokens!r:.80}; it must be a list of integers")
+        for bad in given[(given < 0) | (given >= vocabulary)][:1]:
+            raise IndexError(
+                f"tokens holds {bad}; it must be at least 0 and less than {vocabulary}"
+            )
+        if self.length + len(given) > self.context:
+            raise ValueError(
+                f"that would make {self.length + len(given):,} tokens; the context holds "
+                f"{self.context:,}"
+            )
+        return given.astype(np.int64)
+
+    def _count(self, tokens: Array) -> None:
+        """A wide row, a few updates, and in place: lesson 02's case."""
+        if self.penalty:
+            scatter_reduce(
+                self._counts, 0, tokens, self._ones, "sum", out=self._counts, check_index=False,
+                strategy=self.changes.scatter_strategy,
+            )  # fmt: skip
+
+    def _read(self, array: Array) -> np.ndarray:
+        if not self.length:
+            raise ValueError("the text is empty; feed it at least one token first")
+        with self._open_queue() as queue:
+            return self._device.read(queue, array)
+
+    def logits(self) -> np.ndarray:
+        """A score for each token that might come next."""
+        return self._read(self._logits).copy()
+
+    def best_token(self) -> int:
+        strategy = self.changes.reduce_strategy(self._device.name)
+        reduce(self._rows, "max", 1, out=self._row_maxima, strategy=strategy)
+        row = int(self._read(self._row_maxima).argmax())
+        return row * LOGITS_A_ROW + int(self._read(self._rows[row : row + 1, :]).argmax())
+
+    def continuation(self, max_tokens: int) -> Iterator[int]:
+        """Greedy decoding: feed the best token, again and again, until one that ends a text."""
+        for _ in range(max_tokens):
+            if (token := self.best_token()) in self.model.stops:
+                return
+            self.feed([token])
+            yield token
+
+
+def generate(
+    model: Model, prompt: str, max_tokens: int = 64, device: str = "cpu", **options: Any
+) -> str:
+    """The text that follows `prompt`. The options are those of a `Decoder`."""
+    if not isinstance(prompt, str):
+        raise TypeError(f"prompt is a {type(prompt).__name__}; it must be a string")
+    context = model.config.context
+    max_tokens = arguments.as_count("max_tokens", max_tokens, least=0)
+    if len(prompt) > MOST_CHARACTERS_A_TOKEN * context:
+        raise ValueError(
+            f"the prompt has {len(prompt):,} characters; the model holds {context:,} tokens"
+        )
+    prompt.encode()  # which names any character that is not Unicode
+    if not (tokens := model.encode(prompt)):
+        raise ValueError("the prompt is empty; the model needs at least one token to follow")
+    if len(tokens) + max_tokens > context:
+        raise ValueError(
+            f"the prompt has {len(tokens):,} tokens, and {max_tokens:,} more are asked for; "
+            f"the model holds {context:,} in all"
+        )
+    options.setdefault("context", len(tokens) + max_tokens)
+    decoder = Decoder(model, device, **options)
+    decoder.feed(tokens)
+    # Decoded alone, the first new token might lose the space before it.
+    return model.decode([*tokens, *decoder.continuation(max_tokens)])[len(model.decode(tokens)) :]

@@ -1,0 +1,51 @@
+"""SmolLM2, against what `record.py` saved from `transformers` in float32.
+
+It is a download of 269 MB. KERNEL_REVIEW_NEEDS_MODEL turns the skip into a failure.
+"""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+
+from companion import llama
+from tests.devices import needs_gpu
+
+RECORDED = json.loads(Path(__file__).with_name("smollm2.json").read_bytes())
+
+
+@pytest.fixture(scope="module")
+def model():
+    try:
+        return llama.load(RECORDED["model"])
+    except (OSError, RuntimeError) as error:
+        (pytest.fail if os.environ.get("KERNEL_REVIEW_NEEDS_MODEL") else pytest.skip)(str(error))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("gpu", marks=needs_gpu)])
+@pytest.mark.parametrize("text", RECORDED["texts"], ids=["short", "long"])
+def test_logits_and_32_greedy_tokens(model, device, text):
+    assert model.encode(text["prompt"]) == text["prompt_tokens"]
+    decoder = llama.Decoder(model, device)
+    decoder.feed(text["prompt_tokens"])
+    for i in range(32):
+        logits = decoder.logits()
+        assert_allclose(logits[text["best_tokens"][i]], text["best_logits"][i], rtol=0, atol=1e-3)
+        assert_allclose(logits[:: RECORDED["every"]], text["sampled_logits"][i], rtol=0, atol=1e-3)
+        assert list(decoder.continuation(1)) == [text["tokens"][i]]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads Linux's record of peak memory")
+def test_the_command_gives_the_same_text_in_under_1_gb(model, python):
+    text = RECORDED["texts"][0]
+    printed = python(f"""
+        from companion.cli import main
+        main(["generate", {text["prompt"]!r}, "--model", {RECORDED["model"]!r}, "--max-tokens=32"])
+        print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+    """)
+    continuation, peak_kib = printed.rsplit("\n", 1)
+    assert continuation.strip() == text["text"].strip()
+    assert int(peak_kib) * 1024 < 1e9
