@@ -11,6 +11,7 @@ from companion.resources import NOTEBOOKS
 from tests import lab
 
 LESSONS = sorted(path.name for path in NOTEBOOKS.glob("*.ipynb"))
+EXAM = "07-review-exam.ipynb"  # it teaches nothing new, so it has nothing to explore
 
 
 @pytest.mark.parametrize("lesson", LESSONS)
@@ -30,7 +31,7 @@ def test_run_all_then_move_a_control(lesson, tmp_path):
         expect(outputs.filter(has_text="Not yet.")).to_have_count(0)
 
         explorers = page.locator(".widget-vbox:has(img)")
-        assert explorers.count() >= 2
+        assert explorers.count() >= 2 or lesson == EXAM
         for explorer in explorers.all():
             picture = explorer.locator("img")
             before = picture.get_attribute("src")

@@ -16,6 +16,8 @@ LESSONS = {
     "launch": "launch_shapes",
     "fusion": "fusion_dispatch",
     "super": "super_kernels",
+    "model": "real_model",
+    "exam": "review_exam",
 }
 
 

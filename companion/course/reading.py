@@ -24,7 +24,7 @@ class Markdown:
         return self.text
 
 
-def _source(function: Any) -> str:
+def text_of(function: Any) -> str:
     """Its text, under a one-line header with no decorator and no type annotations."""
     function = getattr(function, "py_func", function)
     text = textwrap.dedent(inspect.getsource(function))
@@ -33,7 +33,7 @@ def _source(function: Any) -> str:
 
 
 def source(*functions: Any) -> Markdown:
-    return Markdown("```python\n" + "\n\n".join(map(_source, functions)) + "```")
+    return Markdown("```python\n" + "\n\n".join(map(text_of, functions)) + "```")
 
 
 def review(name: str) -> Markdown:
@@ -59,9 +59,9 @@ def _folded(removed: list[str]) -> list[str]:
 class Diff:
     """Two function bodies compared, ignoring indentation as `git diff -w` does."""
 
-    def __init__(self, old: Any, new: Any) -> None:
-        self.title = f"{old.__name__} → {new.__name__}"
-        before, after = (_source(function).splitlines()[1:] for function in (old, new))
+    def __init__(self, old: Any, new: Any, title: str = "") -> None:
+        self.title = title or f"{old.__name__} → {new.__name__}"
+        before, after = (text_of(function).splitlines()[1:] for function in (old, new))
         matcher = difflib.SequenceMatcher(a=[*map(str.strip, before)], b=[*map(str.strip, after)])
         self.lines: list[Line] = []
         for change, old_start, old_end, new_start, new_end in matcher.get_opcodes():

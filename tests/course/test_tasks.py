@@ -20,6 +20,8 @@ RELEASED_IDS = """
     fusion.risky-line fusion.review fusion.formula
     super.first-verdict super.bytes super.rule super.changed-rows super.old-failures super.test
     super.split super.stale-copy super.review super.walker
+    exam.quick-return exam.block-height exam.reach exam.fuse-in-scope exam.scales exam.one-update
+    exam.gate exam.block-width exam.simt exam.row-by-row
 """
 
 

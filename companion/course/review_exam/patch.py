@@ -1,0 +1,134 @@
+"""What a patch under review is made of, and the rig that runs it on an input."""
+
+import math
+import reprlib
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Case = dict[str, Any]  # an input, as named fields
+REQUIRED = object()
+
+
+class InvalidCase(ValueError):
+    """Its text is for the learner."""
+
+
+def quoted(value: Any) -> str:
+    try:
+        return f"`{reprlib.repr(value)}`"
+    except ValueError:  # Python refuses to print an integer of thousands of digits
+        return "a huge number"
+
+
+@dataclass(frozen=True)
+class Field:
+    meaning: str
+    allowed: str
+    accepts: Callable[[Any], bool]
+    default: Any = REQUIRED
+
+
+def is_whole(value: Any, least: int, most: int) -> bool:
+    is_integer = isinstance(value, int | np.integer) and not isinstance(value, bool)
+    return is_integer and least <= value <= most
+
+
+def is_number(value: Any, most: float) -> bool:
+    is_real = isinstance(value, int | float | np.integer | np.floating)
+    return is_real and bool(-most <= value <= most)
+
+
+def whole(meaning: str, least: int, most: int) -> Field:
+    allowed = f"a whole number from {least} to {most:,}"
+    return Field(meaning, allowed, lambda value: is_whole(value, least, most))
+
+
+def flag(meaning: str, default: bool) -> Field:
+    return Field(meaning, "True or False", lambda x: isinstance(x, bool | np.bool_), default)
+
+
+def one_of(meaning: str, options: Sequence[str], default: Any = REQUIRED) -> Field:
+    allowed = "one of " + ", ".join(f'"{option}"' for option in options)
+    return Field(meaning, allowed, lambda x: isinstance(x, str) and x in options, default)
+
+
+class Run(NamedTuple):
+    values: np.ndarray
+    counts: Mapping[str, int]  # less is better, for each
+    detail: str = ""  # what was launched
+
+
+class Expected(NamedTuple):
+    values: np.ndarray  # by NumPy in float64, with none of the code under review
+    tolerance: np.ndarray | float
+
+
+@dataclass(frozen=True)
+class Rig:
+    """How one topic's code is called, checked and counted."""
+
+    topic: str
+    about: str
+    fields: Mapping[str, Field]
+    run: Callable[..., Run]  # this and the next two take the fields by keyword
+    expect: Callable[..., Expected]
+    objection: Callable[..., str | None] = lambda **case: None  # to fields that are valid alone
+
+    def read(self, given: Any) -> Case:
+        """The case with its defaults filled in, if it is valid."""
+        names = ", ".join(f"`{name}`" for name in self.fields)
+        if not isinstance(given, dict):
+            raise InvalidCase(f"{quoted(given)} is not a `Case(...)`. The fields are {names}.")
+        for name in given.keys() - self.fields.keys():
+            raise InvalidCase(f"This patch has no field {quoted(name)}. It has {names}.")
+        case = {}
+        for name, field in self.fields.items():
+            value = given.get(name, field.default)
+            if value is REQUIRED or not field.accepts(value):
+                found = "missing" if value is REQUIRED else quoted(value)
+                raise InvalidCase(f"`{name}` is {found}; it must be {field.allowed}.")
+            # A small NumPy integer would wrap round in the arithmetic on sizes.
+            case[name] = int(value) if isinstance(value, np.integer) else value
+        if objection := self.objection(**case):
+            raise InvalidCase(objection)
+        return case
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What the author concludes from a benchmark, in a form that an input can refute."""
+
+    when: str
+    covers: Callable[[Case], bool]
+    count: str
+    factor: float  # infinite, if the count is to vanish
+    before: Case  # the benchmark's input to the old code
+    after: Case | None = None  # and to the new, if that is another
+
+    def holds(self, old: int, new: int) -> bool:
+        return new <= old / self.factor
+
+    def __str__(self) -> str:
+        effect = "fall to zero" if math.isinf(self.factor) else f"fall by {self.factor:g}× or more"
+        return f"Whenever {self.when}, the {self.count} {effect}."
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Patch:
+    """Only what its author would send. Its verdict is in `key.py`."""
+
+    name: str
+    title: str
+    rig: Rig
+    old: Callable[..., Any]
+    new: Callable[..., Any]
+    applied: Callable[[], AbstractContextManager[Any]]  # puts `new` where `old` is called
+    description: str
+    background: str  # what a maintainer would know
+    context: Sequence[Any]  # functions, or lines of text
+    tests: Sequence[Case]
+    claim: Claim
