@@ -133,7 +133,7 @@ class GpuRig:
         return timer
 
     def finish(self) -> None:
-        self.stream.synchronize()
+        cuda.synchronize()  # every stream: a case may hold arrays that it did not get from `put`
 
     def host_us(self, call: Call) -> float:
         times = []
