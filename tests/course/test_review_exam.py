@@ -2,8 +2,8 @@ import itertools
 import re
 from collections import Counter
 from dataclasses import replace
-from urllib.parse import unquote
 
+import nbformat
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -271,8 +271,9 @@ def test_the_score_explains_only_what_was_answered_and_handed_in():
 def test_every_link_leads_to_a_heading():
     for name in PATCHES:
         answer(name, "request changes")
-    links = re.findall(r'href="(.+?)\.ipynb#(.+?)"', exam.score(True)._repr_html_())
+    page = exam.score(True)._repr_html_()
+    links = re.findall(r'href="([^"]+)#cell-id=(\w*)">Lesson \d+: (.+?)<', page)
     assert len(links) == len(PATCHES)
-    for lesson, anchor in links:
-        headings = re.findall("^## (.+)", (SOURCE.parent / f"{lesson}.py").read_text("utf-8"), re.M)
-        assert unquote(anchor) in [heading.replace(" ", "-") for heading in headings]
+    for file, cell_id, section in links:
+        cells = {cell.id: cell.source for cell in nbformat.read(NOTEBOOKS / file, 4).cells}
+        assert f"## {section}" in cells[cell_id]

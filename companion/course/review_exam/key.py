@@ -23,60 +23,60 @@ KEY = {
         Fault.WRONG_RESULT,
         "With alpha = 0 and beta = 0, C must become zero, and the patch leaves it as it was. The "
         "author's test of that case starts from a C that is zero already.",
-        "The change · minute 0",
+        "The change",
     ),
     "block-height": Answer(
         None,
         "The other argument of `min` still limits the block to 128 threads. Spare rows are "
         "nothing new: the last block of a ragged array always had them.",
-        "Break · minute 36",
+        "Break",
     ),
     "reach": Answer(
         Fault.MISLEADING_MEASUREMENT,
         "The saving depends on the highest index, not on the number of updates. The benchmark "
         "hits only the start of the row; one update near its end leaves nothing saved.",
-        "Measure · minute 42",
+        "Measure",
     ),
     "fuse-in-scope": Answer(
         Fault.HIDDEN_COST,
         "The super kernel has no code for the fused op, so it is excluded and cuts its scope. With "
         "an op on each side, one launch becomes three.",
-        "Break · minute 27",
+        "Break",
     ),
     "scales": Answer(
         Fault.WRONG_RESULT,
         "A later factor multiplies an earlier bias too, so biases do not simply add. In each of "
         "the author's tests, any factor that follows a bias is 1.",
-        "Break · minute 33",
+        "Break",
     ),
     "one-update": Answer(
         None,
         "Any reduction of one value is that value. There is no count to read and no arithmetic to "
         "round, so neither counters nor widening are needed.",
-        "Build · minute 23",
+        "Build",
     ),
     "gate": Answer(
         None,
         "Of the patterns with this check, only `unary_mul` has a mul. Its kernel broadcasts `b` "
         "properly, and `chain` still refuses when it is the activation that is broadcast.",
-        "Build · minute 21",
+        "Build",
     ),
     "block-width": Answer(
         Fault.HIDDEN_COST,
         "An odd length gets a block one thread wide, so the lanes of a warp read different "
         "rows, and their loads are not coalesced. The author tried only multiples of 8.",
-        "Explore · minute 15",
+        "Explore",
     ),
     "simt": Answer(
         Fault.MISLEADING_MEASUREMENT,
         "The benchmark runs the old code with no scope, so it credits the patch with all that "
         "super kernels save. Like for like, one SIMT op in the middle cost just two launches.",
-        "Measure · minute 42",
+        "Measure",
     ),
     "row-by-row": Answer(
         Fault.HIDDEN_COST,
         "Each row's product reads all of B, so B is read M times where it was read once. The "
         "benchmark counts only temporaries, and at K = 2, where B is tiny.",
-        "Go further · after the hour",
+        "Go further",
     ),
 }

@@ -2,12 +2,12 @@
 
 import html
 import inspect
+import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from companion.course.feedback import Feedback, as_html, not_attempted, not_yet
 from companion.course.reading import Diff, text_of
@@ -16,7 +16,7 @@ from companion.course.review_exam.grading import FULL, SHEET, mark
 from companion.course.review_exam.key import KEY, LESSONS
 from companion.course.review_exam.patch import REQUIRED, Case, InvalidCase, Patch, quoted
 from companion.course.review_exam.trial import Trial, run_side
-from companion.resources import PACKAGE
+from companion.resources import NOTEBOOKS, PACKAGE
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,8 +41,10 @@ def _paragraph(heading: str, text: str) -> str:
 
 
 def _code(text: str) -> str:
-    style = "margin:.4em 0;padding:.3em .6em;border:1px solid #8886;white-space:pre-wrap"
-    return f'<pre style="{style}">{html.escape(text.rstrip())}</pre>'
+    return (
+        '<pre style="margin:.4em 0;padding:.3em .6em;border:1px solid #8886;white-space:pre-wrap;'
+        f'word-break:normal">{html.escape(text.rstrip())}</pre>'
+    )
 
 
 def _table(heads: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -146,8 +148,12 @@ def try_input(name: str, case: Any) -> Page | Feedback:
 
 
 def _link(topic: str, section: str) -> str:
-    address = f"{LESSONS[topic]}.ipynb#{quote(section.replace(' ', '-'))}"
-    return f'<a href="{address}">{LESSONS[topic][:2]}, {section.split(" · ")[0]}</a>'
+    """To a cell, because JupyterLab cannot follow a link to a heading that has a "·" in it."""
+    file = f"{LESSONS[topic]}.ipynb"
+    cells = json.loads((NOTEBOOKS / file).read_text(encoding="utf-8"))["cells"]
+    found = (x["id"] for x in cells if f"## {section} ·" in "".join(x["source"]))
+    address = f"{file}#cell-id={next(found, '')}"
+    return f'<a href="{address}">Lesson {LESSONS[topic][:2]}: {section}</a>'
 
 
 def _topic_row(topic: str, marks: dict[str, int]) -> list[str]:
@@ -174,7 +180,7 @@ def score(hand_in: Any = False) -> Page | Feedback:
         if name in SHEET:
             (marks[name], reason), (fault, why, _) = mark(name, SHEET[name]), KEY[name]
             truth = f"It has {fault.value}." if fault else "It is correct."
-            heading = f"{number}. {patch.title}: {marks[name]} of {FULL}."
+            heading = f"{number}. {patch.title} ({marks[name]} of {FULL})."
             reasons.append(_paragraph(heading, f"{truth} {why}\n{reason}"))
     return Page(
         [
