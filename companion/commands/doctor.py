@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from companion import Graph, gemm, reduce, scatter_reduce
+from companion import Graph, gemm, llama, reduce, scatter_reduce
 from companion.bench import gemm as gemm_cases
 from companion.bench import results, super_kernel
 from companion.bench.cpu import CpuRig
@@ -128,6 +128,17 @@ def _verify_super_kernel(rig: Rig) -> str:
     return "compiled, and right"
 
 
+def _verify_model(rig: Rig) -> str:
+    at_once, in_turn = (llama.Decoder(llama.seeded(), rig.device, context=64) for _ in range(2))
+    at_once.feed(range(64))
+    for token in range(64):
+        in_turn.feed([token])
+    same_choice = at_once.best_token() == in_turn.best_token()
+    if not (same_choice and np.allclose(at_once.logits(), in_turn.logits(), atol=1e-3)):
+        raise RuntimeError("prefill and decoding give different logits")
+    return "compiled, and prefill agrees with decoding"
+
+
 def _verify_lesson_kernels(rig: Rig) -> str:
     case = gemm_cases.every_step(128, rig)
     if wrong := [name for name in case.contenders if not case.is_right(name)]:
@@ -144,6 +155,7 @@ def _kernel_steps(rig: Rig) -> dict[str, Step]:
     checks[f"reduce, {where}"] = partial(_verify_reduce, rig)
     checks[f"Graph, {where}"] = partial(_verify_graph, rig)
     checks[f"super kernel, {where}"] = partial(_verify_super_kernel, rig)
+    checks[f"language model, {where}"] = partial(_verify_model, rig)
     checks[f"lesson kernels, {where}"] = partial(_verify_lesson_kernels, rig)
     return {name: (check, CLEAR_CACHE) for name, check in checks.items()}
 

@@ -49,6 +49,8 @@ Each lesson takes about an hour. You read a merged change, predict its effect, b
 | [03 Launch shapes](03-launch-shapes.ipynb) | PaddlePaddle | Are the GPU's threads busy? |
 | [04 Fusion dispatch](04-fusion-dispatch.ipynb) | llama.cpp | Did this refactor change anything? |
 | [05 Super kernels](05-super-kernels.ipynb) | CANN | Do these tests test the change? |
+
+Then [06](06-real-model.ipynb) asks what all five buy in a language model, and [07](07-review-exam.ipynb) is an exam.
 """
 
 # %% [markdown]

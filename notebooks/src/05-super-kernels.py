@@ -422,4 +422,6 @@ The real one has many blocks, so it needs a barrier across the whole grid. That 
 - For a changed condition, list the rows that change. Test those, and their neighbours.
 - Undo the fix and run its tests. At least one must fail.
 - Search for other copies of a rule that a patch edits.
+
+Next: [06 · A real model](06-real-model.ipynb), on what these five changes buy in a whole program.
 """

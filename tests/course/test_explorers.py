@@ -7,6 +7,7 @@ from companion.course import (
     fusion_dispatch,
     hit_counts,
     launch_shapes,
+    real_model,
     start_here,
     strided_gemm,
     super_kernels,
@@ -25,6 +26,8 @@ EXPLORERS = [
     fusion_dispatch.explore_loop,
     super_kernels.explore_launches,
     super_kernels.explore_scopes,
+    real_model.explore_cost,
+    real_model.explore_share,
 ]
 
 

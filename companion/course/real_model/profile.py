@@ -35,8 +35,8 @@ def _draw_profile(figure: Figure, on_cpu: Results, on_gpu: Results) -> Caption:
         times = np.array([cases[0].median_us(part) for part in _parts()])
         shares = 100 * times / times.sum()
         axes.barh([*_parts()], shares, color=BLUE, alpha=0.75, label="share of the time")
-        axes.plot(moved, places, "D", color=ORANGE, mec="black", label="of the bytes")
-        axes.plot(launches, places, "s", color="white", mec="black", label="of the launches")
+        axes.plot(moved, places, "D", color=ORANGE, mec="black", label="share of the bytes")
+        axes.plot(launches, places, "s", color="white", mec="black", label="share of the launches")
         for place, time_us in enumerate(times):
             axes.text(89, place, format_time(time_us), ha="right", va="center")
         axes.set(xlim=(-2, 90), ylim=(len(times) - 0.4, -0.6), xticks=[0, 20, 40, 60], xlabel="%")

@@ -14,13 +14,13 @@ SWITCHES = [*model.OFF, *model.ON_GPU_ONLY]
 
 def _draw_switches(figure: Figure, on_cpu: Results, on_gpu: Results) -> Caption:
     panels: Any = figure.subplots(1, 2, sharex=True, sharey=True)
-    figure.subplots_adjust(left=0.26, right=0.98, top=0.87, bottom=0.15, wspace=0.08)
+    figure.subplots_adjust(left=0.28, right=0.98, top=0.87, bottom=0.15, wspace=0.08)
     readings = []
     for axes, device, (source, cases) in zip(panels, ("CPU", "GPU"), (on_cpu, on_gpu), strict=True):
         (case,), shown = cases, []
         for place, name in enumerate(SWITCHES):
             if name not in case.times_us:
-                axes.text(1.1, place, "GPU only", va="center", color=GREY, style="italic")
+                axes.text(1.1, place, "run only on a GPU", va="center", color=GREY, style="italic")
                 continue
             ratio = case.ratio(name)
             colour, fill = (GREY, "white") if ratio.within_noise else (BLUE, BLUE)
