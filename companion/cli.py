@@ -8,8 +8,10 @@ from pathlib import Path
 
 from companion.bench.runner import SUITES
 from companion.commands.bench import bench
+from companion.commands.compare import compare
 from companion.commands.doctor import doctor
 from companion.commands.generate import generate
+from companion.commands.progress import progress
 from companion.commands.start import start
 from companion.llama import SMOLLM2
 
@@ -42,6 +44,13 @@ def _parser() -> argparse.ArgumentParser:
     )  # fmt: skip
     command.add_argument("--copy-only", action="store_true", help="do not open JupyterLab")
 
+    command = commands.add_parser("progress", help="print one line on your saved notebooks")
+    command.set_defaults(command=progress)
+    command.add_argument(
+        "folder", nargs="?", type=_path, default=DEFAULT_FOLDER, metavar="FOLDER",
+        help=f"where your notebooks are (default: {DEFAULT_FOLDER})",
+    )  # fmt: skip
+
     command = commands.add_parser("doctor", help="check the set-up and compile the kernels")
     command.set_defaults(command=doctor)
 
@@ -55,6 +64,20 @@ def _parser() -> argparse.ArgumentParser:
     command.add_argument(
         "--json", type=_path, dest="result_file", metavar="FILE", help="also save the results"
     )
+
+    command = commands.add_parser("compare", help="pool result files in one table and plot")
+    command.set_defaults(command=compare)
+    command.add_argument(
+        "files", nargs="+", metavar="FILE", help="a file from `bench --json`, or a pattern"
+    )
+    command.add_argument(
+        "--case", default="", metavar="TEXT",
+        help="a topic, or part of a case's name (default: the case that most files have)",
+    )  # fmt: skip
+    command.add_argument(
+        "--plot", type=_path, default="compare.png", dest="plot_file", metavar="PNG",
+        help="may replace an earlier plot, and nothing else (default: compare.png)",
+    )  # fmt: skip
 
     command = commands.add_parser("generate", help="continue a text, on the course's kernels")
     command.set_defaults(command=generate)

@@ -1,18 +1,35 @@
 """A run as Markdown tables, which read as well in a terminal as in the docs."""
 
+import unicodedata
 from collections.abc import Sequence
 
 from companion.bench.results import Ceilings, Measurement, Run, is_peer
 from companion.bench.timing import Ratio, format_time
 
 
-def _table(rows: Sequence[Sequence[str]]) -> str:
+def printable(text: str) -> str:
+    """With line breaks, terminal codes and the like spelled out, so that they do nothing."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def _width(text: str) -> int:
+    """In a terminal's columns: an accent takes none, and a Chinese character two."""
+    spacing = (char for char in text if not unicodedata.combining(char))
+    return sum(1 + (unicodedata.east_asian_width(char) in ("W", "F")) for char in spacing)
+
+
+def _pad(text: str, width: int) -> str:
+    return text + " " * (width - _width(text))
+
+
+def table(rows: Sequence[Sequence[str]]) -> str:
     """The first row is the header. A column with nothing in it is left out."""
-    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    widths = [max(map(len, column)) for column in columns]
+    cells = [[printable(cell).replace("|", r"\|") for cell in row] for row in rows]
+    columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
+    widths = [max(map(_width, column)) for column in columns]
     header, *body = zip(*columns, strict=True)
     lines = [header, ["-" * width for width in widths], *body]
-    return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines)
+    return "\n".join("| " + " | ".join(map(_pad, line, widths)) + " |" for line in lines)
 
 
 def _ratio(ratio: Ratio) -> str:
@@ -66,10 +83,10 @@ def _section(run: Run, topic: str, ceilings: Ceilings) -> str:
         f"### {topic}: {where}",
         f"Ceilings: {ceilings.bytes_per_s / 1e9:,.0f} GB/s read, "
         f"{ceilings.flops_per_s / 1e9:,.0f} GFLOP/s.",
-        _table([header, *(_summary(each, ceilings) for each in chosen)]),
+        table([header, *(_summary(each, ceilings) for each in chosen)]),
     ]
     if variants:
-        parts.append(_table([["Case", "Variant", "Time", "Variant ÷ tuned"], *variants]))
+        parts.append(table([["Case", "Variant", "Time", "Variant ÷ tuned"], *variants]))
     return "\n\n".join(parts)
 
 

@@ -5,6 +5,7 @@ import statistics
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from companion.bench.schema import check_run
 from companion.bench.timing import Ratio, Times
 from companion.resources import DATA
 
@@ -82,23 +83,32 @@ class Run:
             raise ValueError(f"it is cut short, or is not JSON ({error})") from None
         if not isinstance(fields, dict) or fields.pop("format", None) != FORMAT:
             raise ValueError("it was not written by `kernel-review bench`")
-        if (version := fields.pop("format_version", None)) != FORMAT_VERSION:
+        version = fields.pop("format_version", None)
+        if type(version) is int and version > FORMAT_VERSION:
             raise ValueError(f"it has format version {version}; upgrade kernel-review to read it")
-        try:
-            fields["ceilings"] = [Ceilings(**entry) for entry in fields["ceilings"]]
-            fields["measurements"] = [Measurement(**entry) for entry in fields["measurements"]]
-            return cls(**fields)
-        except (KeyError, TypeError) as error:
-            raise ValueError(f"a field is missing or unknown ({error})") from None
+        if version != FORMAT_VERSION:
+            raise ValueError("its format version is missing or unknown")
+        check_run(fields)
+        fields["ceilings"] = [Ceilings(**entry) for entry in fields["ceilings"]]
+        fields["measurements"] = [Measurement(**entry) for entry in fields["measurements"]]
+        return cls(**fields)
 
 
 def load(path: Path) -> Run:
+    """Whatever is wrong with the file, the error is a ValueError that names it and the cause."""
     try:
-        if path.stat().st_size > MAX_FILE_BYTES:
+        if path.is_dir():
+            raise ValueError("it is a folder")
+        with path.open("rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+        if not content:
+            raise ValueError("it is empty")
+        if len(content) > MAX_FILE_BYTES:
             raise ValueError(f"it is over {MAX_FILE_BYTES >> 20} MiB")
-        return Run.from_json(path.read_bytes())
-    except ValueError as error:
-        raise ValueError(f"{path} cannot be read as a result file: {error}") from None
+        return Run.from_json(content)  # from bytes, json works out UTF-8, its BOM and UTF-16
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise ValueError(f"{path} cannot be read as a result file: {cause}") from None
 
 
 def recorded(topic: str, device: str = "gpu") -> Run:

@@ -1,3 +1,6 @@
+import json
+import math
+
 import pytest
 
 from companion.bench import results
@@ -30,6 +33,44 @@ def test_an_unreadable_file_is_named_with_its_cause(tmp_path, text, cause):
     (tmp_path / "run.json").write_text(text)
     with pytest.raises(ValueError, match=f"run.json.*{cause}"):
         results.load(tmp_path / "run.json")
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("", "a folder"), ("gone", "No such file"), ("blank", "empty")]
+)
+def test_what_is_not_a_file_of_text_is_named_too(tmp_path, name, cause):
+    (tmp_path / "blank").touch()
+    with pytest.raises(ValueError, match=f"{name} cannot be read.*{cause}"):
+        results.load(tmp_path / name)
+
+
+BAD_TIMES = [], [0], [-1], ["3"], [True], [math.nan], [math.inf], [10**400], [1] * 2000, 3
+
+
+@pytest.mark.parametrize(
+    ("part", "field", "value", "cause"),
+    [
+        (None, "format_version", "1", "version is missing or unknown"),
+        (None, "device", "cpu", "null on a GPU"),
+        (None, "device_name", 7, "device_name is 7, but must be text"),
+        (None, "versions", {"numba": []}, "version of 'numba'"),
+        (None, "ceilings", [], "one or more"),
+        (None, "measurements", [None], "measurement 1 is None"),
+        (None, "target", 1, "unknown"),
+        ("ceilings", "bytes_per_s", 0, "bytes_per_s is 0"),
+        ("measurements", "flops", "many", "flops is 'many'"),
+        ("measurements", "threads", 4, "no ceilings"),
+        ("measurements", "against", "nobody", "no times for 'nobody'"),
+        ("measurements", "times_us", {"NumPy": [1]}, "no times for 'tuned'"),
+        ("measurements", "times_us", {"tuned": [1], "NumPy": [1, 2]}, "numbers of rounds"),
+        *(("measurements", "times_us", {"tuned": x}, "positive times") for x in BAD_TIMES),
+    ],
+)
+def test_a_bad_value_is_named(part, field, value, cause):
+    fields = json.loads(RUN.to_json())
+    (fields[part][0] if part else fields)[field] = value
+    with pytest.raises(ValueError, match=cause):
+        results.Run.from_json(json.dumps(fields))
 
 
 @pytest.mark.parametrize(("topic", "device"), RECORDINGS)
