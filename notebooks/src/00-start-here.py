@@ -2,7 +2,7 @@
 """
 # 00 · Start here
 
-A **kernel** is a small function that does the heavy arithmetic of a program: a matrix product, a sum, a softmax. (Jupyter uses the word for the process behind a notebook. We never do.) A pull request to a kernel usually claims to be faster and just as correct. This course teaches you to check both claims, by replaying real reviews.
+A **kernel** is a small function that does the heavy arithmetic of a program: a matrix product, a sum, a convolution. (Jupyter uses the word for the process behind a notebook. We never do.) A pull request to a kernel usually claims to be faster and just as correct. This course teaches you to check both claims, by replaying real reviews.
 
 You need to know NumPy. You need no GPU and no C++. In 45 minutes you will be able to:
 
@@ -40,7 +40,7 @@ IntSlider(description="Drag me")
 """
 ## The course
 
-Each lesson takes about an hour. You read a merged change, predict its effect, build it, break it, measure it and review it. Then you learn what the real reviewers said.
+Each lesson takes about an hour. You read a merged change, predict its effect, build it, break it, measure it and review it. Then you learn what the real reviewers said. We call the project under review **upstream**.
 
 | Lesson | Project | The reviewer's question |
 |:-|:-|:-|
@@ -129,10 +129,11 @@ lesson.explore_roofline()
 """
 <details><summary>Compare your answers</summary>
 
-Each 4-byte weight does 2 FLOPs for each row, so a small batch of B has an intensity of about B/2. The roof bends where B is twice the machine's balance, which is usually further right on a GPU. To its left, extra rows are nearly free, because the time goes on reading the weights. That is why servers batch their users.
+1. Each 4-byte weight does 2 FLOPs for each row, so a small batch of B has an intensity of about B/2. The roof bends where B is twice the machine's balance, which is usually further right on a GPU.
+2. Hardly at all. To the left of the bend, extra rows are nearly free, because the time goes on reading the weights. That is why servers batch their users.
 </details>
 
-A label under every figure says where it comes from: *measured here*, *recorded on* a named GPU, *modelled*, or *reported upstream* (by the project under review). Do real kernels respect the roof? `gemm`, this course's matrix product, runs the layer below.
+A label under every figure says where it comes from: *measured here*, *recorded on* a named GPU, *modelled*, or *reported upstream*. Do real kernels respect the roof? `gemm`, this course's matrix product, runs the layer below.
 """
 
 # %%
@@ -169,7 +170,7 @@ race({"into an old array": lambda: np.add(x, y, out=out), "into a new one": lamb
 
 # %% [markdown]
 """
-**The first call is different.** It may compile code, start threads and fill caches. Here is a tiny kernel. numba, which builds all of this course's kernels, compiles it to machine code when it is first called.
+**The first call is different.** It may compile code, start threads and fill caches. Here is a tiny kernel. The library numba, which builds all of this course's kernels, compiles it to machine code when it is first called.
 """
 
 # %%
@@ -241,7 +242,8 @@ lesson.explore_threads()
 """
 <details><summary>Compare your answers</summary>
 
-Sizes 32, 64 and 128 waste nothing: each is whole warps, and divides 128. A block of 33 needs a second warp for its one extra thread, so about half of all lanes are empty.
+1. Sizes 32, 64 and 128 waste nothing: each is whole warps, and divides 128.
+2. A block of 33 needs a second warp for its one extra thread, so about half of all lanes are empty.
 </details>
 
 **Exercise 4.** You launch the fewest blocks of 256 threads that give each of 1,000 values a thread. How many threads have no value?

@@ -148,7 +148,8 @@ lesson.explore_stores()
 """
 <details><summary>Compare your answers</summary>
 
-It overwrites the neighbouring gate, and every store stays inside the buffer. Nothing crashes; the network just gives worse answers. With one row, ldc is never used, so a test with a batch of one proves nothing about strides.
+1. It overwrites the neighbouring gate, and every store stays inside the buffer. Nothing crashes; the network just gives worse answers.
+2. One with a single row. There ldc is never used, so a test with a batch of one proves nothing about strides.
 </details>
 
 Now the cost. The copies run before and after the product, so their time adds to it. To stay simple, this model adds the product's own write of C too. Its second slider is the machine's balance, which you measured in lesson 00.
@@ -164,7 +165,8 @@ lesson.explore_cost()
 """
 <details><summary>Compare your answers</summary>
 
-For each value of C, the copies move 16 bytes and the product does 2K FLOPs. To cost under 10%, K must be about 80 times the balance. Faster arithmetic makes it worse, because the product shrinks and the copies do not. Small K is common: a 3×3 convolution over an RGB image is a GEMM with K = 27.
+1. For each value of C, the copies move 16 bytes and the product does 2K FLOPs. To cost under 10%, K must be about 80 times the balance.
+2. More, because the product shrinks and the copies do not. Small K is common: a 3×3 convolution over an RGB image is a GEMM with K = 27.
 </details>
 
 ## Build · minute 23

@@ -40,7 +40,7 @@ for reduce in "sum", "mean":
 
 # %% [markdown] tags=["slide"]
 """
-To do this, CANN's kernel (we call the project under review **upstream**) keeps a **hit count** for each cell. Here is its method for one row. `counts` is scratch memory, which still holds the last row's numbers.
+To do this, upstream's kernel keeps a **hit count** for each cell. Here is its method for one row. `counts` is scratch memory, which still holds the last row's numbers.
 """
 
 # %% tags=["slide"]
@@ -132,7 +132,7 @@ check("counts.counter-bytes", counter_bytes)
 
 # %% [markdown]
 """
-Call such a row **wide**: it has far more cells than updates. A **dense** row has at least as many updates as cells. A call works **in place** if it changes its input, and **out of place** if it fills a separate array.
+Call such a row **wide**: it has far more cells than updates. A **dense** row has at least as many updates as cells; here the word is about hits, not about lesson 01's gaps. A call works **in place** if it changes its input, and **out of place** if it fills a separate array.
 
 **Exercise 4.** Which sum gains most from the patch: `"wide, in place"`, `"wide, out of place"` or `"dense"`?
 """
@@ -159,7 +159,9 @@ lesson.explore_counters()
 """
 <details><summary>Compare your answers</summary>
 
-Zeroing wins from 32 cells, about six for each update. With no counters, a mean has nothing to divide by and self cannot be left out. In those same settings, the merged kernel still zeroes the whole row.
+1. From 32 cells, about six for each update.
+2. With no counters, a mean has nothing to divide by and self cannot be left out.
+3. In those same settings, the merged kernel still zeroes the whole row.
 </details>
 
 ## Build · minute 23
@@ -337,6 +339,8 @@ The size of the gain depends on the guess, but its shape does not: several times
 </details>
 
 ## Review · minute 51
+
+Here is the patch again.
 """
 
 # %%

@@ -7,7 +7,7 @@ One sum in PaddlePaddle, a deep learning framework, took twelve times as long as
 In this hour you will learn to:
 
 - predict a launch's time from three counts;
-- write the block reduction inside every GPU sum and softmax;
+- write the block reduction inside every GPU sum;
 - answer that reviewer.
 
 It builds on the warps, lanes and shared memory of [00 · Start here](00-start-here.ipynb). If you get stuck, there is a [solved copy](solutions/03-launch-shapes.ipynb).
@@ -27,7 +27,7 @@ from companion.course.launch_shapes import ceil_div, floor_power
 
 A model adds a bias of shape `[512, 896, 4, 1]` to an array of shape `[512, 896, 4, 12]`. Broadcasting uses each bias 12 times, so in training its gradient is the sum of 12 values. That is a **reduction** along the last axis: 1.8 million **rows**, each only 12 long.
 
-On a GPU, several threads share a row. With 8 of them, thread 0 adds values 0 and 8, thread 1 adds 1 and 9, and so on. Then they combine their totals. Here is the launch that **upstream**, the project under review, chose for it.
+On a GPU, several threads share a row. With 8 of them, thread 0 adds values 0 and 8, thread 1 adds 1 and 9, and so on. Then they combine their totals. Here is the launch that upstream chose for it.
 """
 
 # %% tags=["slide"]
@@ -394,7 +394,7 @@ race({"NumPy": lambda: pairs.sum(axis=1), "reduce": lambda: reduce(pairs, "sum",
 
 # %% [markdown]
 """
-**Stretch.** The reviewer hoped to reuse this block reduction for softmax and batch norm, and `companion.softmax` and `companion.batch_norm_statistics` do. Both need *every* thread to know the row's result, and both reduce twice: a maximum and then a sum, or a mean and then a variance.
+**Stretch.** The reviewer hoped to reuse this block reduction for softmax and batch norm, two layers that rescale a row by its own statistics. `companion.softmax` and `companion.batch_norm_statistics` do. Both need *every* thread to know the row's result, and both reduce twice: a maximum and then a sum, or a mean and then a variance.
 
 Write that last step. Only thread 0 of each row holds the right `total`; return it from all of the row's threads. The check calls your function twice running, with the same `slots`.
 

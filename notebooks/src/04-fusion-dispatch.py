@@ -25,7 +25,7 @@ from companion.course import fusion_dispatch as lesson
 """
 ## The change · minute 0
 
-A model is first written down as a **graph**: a list of **nodes**, each of which applies one **op** to earlier **tensors** (arrays), its **operands**. Nothing runs yet. This graph is found in most language models. `rms_norm` divides each row by its root mean square, `w` weights the columns, and a **residual** is added.
+A model is first written down as a **graph**: a list of **nodes**, each of which applies one **op** to earlier **tensors** (arrays), its **operands**. Nothing runs yet. This graph is found in most language models. `rms_norm` divides each row by its root mean square, `w` weights the columns, and the **residual**, a result kept from an earlier layer, is added.
 
 Unfused, each node is one launch, which reads its operands from memory and writes its result back.
 """
@@ -47,7 +47,7 @@ g.compile([y], fuse=True)
 
 # %% [markdown] tags=["slide"]
 """
-**Upstream**, the project under review, had a branch for each pattern inside its main loop. The patch moves them all into one function. Here it is in our Python, where `walk` holds the nodes and the launches so far. `walk.match` gives the number of nodes from `i` on that a pattern can fuse, or 0. A node `is_free` if it is only a view, such as a reshape.
+Upstream had a branch for each pattern inside its main loop. The patch moves them all into one function. Here it is in our Python, where `walk` holds the nodes and the launches so far. `walk.match` gives the number of nodes from `i` on that a pattern can fuse, or 0. A node `is_free` if it is only a view, such as a reshape.
 
 | Ours | Upstream's |
 |:-|:-|
@@ -103,7 +103,8 @@ lesson.explore_gain()
 """
 <details><summary>Compare your answers</summary>
 
-Only if the addends are small: n adds then move 2n arrays unfused, and 2 fused. With large ones it is 3n against n + 2. With one row the bytes hardly matter, and the gain is in launches.
+1. Only if the addends are small: n adds then move 2n arrays unfused, and 2 fused. With large ones it is 3n against n + 2.
+2. From launches. The bytes hardly matter.
 </details>
 
 Now step through the loop. Each turn tries the table from the top, and the first pattern that fits wins. A **token** is one piece of text, and one row. `glu(a, b)` is a single op for `silu(a) * b`.

@@ -2,7 +2,7 @@
 """
 # 06 · A real model
 
-You have reviewed five changes, and seen four of them speed up a benchmark. But nobody runs a benchmark for a living. What do they buy in a real program?
+You have reviewed five changes, and timed each on a benchmark of its own. But nobody runs a benchmark for a living. What do they buy in a real program?
 
 In this hour you will run a language model that is built from this course's kernels alone, and learn to:
 
@@ -50,7 +50,7 @@ Old keys and values are kept in the **KV cache**, so that each is worked out onc
 
 # %% [markdown] tags=["slide"]
 """
-Here is the program for one token, cut down to a single layer. `get_rows` looks the token up, `set_rows` writes to the cache, and the last product gives the 49,152 logits. Brackets mark fused ops, as in lesson 04.
+Here is the program for one token, cut down to a single layer. `get_rows` looks the token up, `set_rows` writes to the cache, and the last product gives the 49,152 logits. Brackets mark fused ops, as in lesson 04, and a cross marks a pattern that nearly fitted. Most of the bytes are the last product's matrix.
 """
 
 # %% tags=["slide"]
@@ -62,9 +62,9 @@ All five changes are in it, and each has a switch.
 
 | Change | Lesson | Where it is |
 |:-|:-|:-|
-| `"strided writes"` | 01 | A new key goes straight into its band of the cache, with no scratch copy |
+| `"strided writes"` | 01 | Keys and values alternate in the cache. A new key is written straight into its place there, with no scratch copy |
 | `"hit counts"` | 02 | Tokens are tallied, to discourage repeats, with no hit counters beside the tally |
-| `"launch rule"` | 03 | The search for the best logit takes the maximum of many rows of 32 |
+| `"launch rule"` | 03 | To find the best logit, we cut the logits into rows of 32, and first take each row's maximum |
 | `"fusion"` | 04 | The brackets above |
 | `"super kernels"` | 05 | A token's ops are one launch: a super kernel on the CPU, a CUDA graph on the GPU |
 
@@ -159,8 +159,11 @@ lesson.plot_profile()
 
 # %% [markdown] tags=["slide"]
 """
-On the CPU the bars follow the bytes: a token is its matrix products. On the GPU they are drawn towards the launches. Even inside a CUDA graph, a kernel takes some microseconds to start and finish, and these are too small to fill the chip. The output's product has a fifth of the bytes in one launch, and hardly shows.
+On the CPU the bars follow the bytes: a token is its matrix products. On the GPU they are drawn towards the launches. Even inside a CUDA graph, a kernel takes some microseconds to start and finish, and these are too small to fill the chip. The output's product has a fifth of the bytes in one launch, and hardly shows. Attention follows neither count: it has only nine heads, or independent pieces, to share among the whole GPU. Counts give a floor, and a profile finds what they miss.
+"""
 
+# %% [markdown]
+"""
 **Exercise 5.** A kernel takes a fraction `share` of a program's time, between 0 and 1. A patch makes that kernel `gain` times as fast. How many times as fast is the program?
 
 <details><summary>Hint 1: a question</summary>
@@ -272,7 +275,7 @@ check("model.which", missed_most)
 """
 ## Measure · minute 40
 
-Each row below is a whole token with something switched off, against a token with everything on. *Separate launches* means no super kernel or CUDA graph. *Super kernel*, on the GPU, means one in place of the graph. A hollow dot is a result that this run cannot tell from no change.
+Each row below is a whole token with something switched off, against a token with everything on. *Separate launches* means no super kernel or CUDA graph. A hollow dot is a result that this run cannot tell from no change. On a CPU we expect the launches to add about a tenth, which a busy machine can hide.
 """
 
 # %% tags=["slide"]
@@ -284,16 +287,16 @@ Most switches make little or no difference, and the counts said so beforehand.
 
 | Change | Why | It would matter for |
 |:-|:-|:-|
-| Strided writes | The copy that it saves is one key: 768 bytes a layer | Large outputs with a small K |
+| Strided writes | The copy that it saves is one key: 768 bytes and a launch, in each layer | Large outputs with a small K |
 | Hit counts | It saves 0.2 MB of 274 | Programs that mostly scatter |
 | Launch rule | It shapes one small launch among hundreds | Programs that mostly reduce |
 | Fusion | It saves half a percent of the bytes. On the GPU, its fewer launches do show | Large intermediates |
-| Super kernels | They save the one cost, besides the weights, that is large | Small models, fast devices |
+| Super kernels | Launches are the largest cost after the weights. On the GPU the graph does better, as in lesson 05 | Small models, fast devices |
 """
 
 # %% [markdown] tags=["slide"]
 """
-Look at fusion on the GPU twice: with the graph, and with separate launches. It saves far more time without the graph, because both attack the same cost. **Gains do not add up**, so a patch must be measured with everything else that users have on.
+Look at fusion on the GPU twice. With the graph, it saves the distance from 1 to the *no fusion* dot. With separate launches, it saves the difference between those two rows, which is many times more. Both changes attack the same cost. **Gains do not add up**, so a patch must be measured with everything else that users have on.
 
 Now the tiny model from the first cell. Its weights are 1.6 MB. Will the launches matter more on your CPU, or less?
 """
@@ -303,7 +306,7 @@ lesson.plot_switches(small=True)
 
 # %% [markdown] tags=["slide"]
 """
-More: with so few bytes to read, fixed costs are much of what is left. A benchmark on a toy model flatters any patch that saves overhead.
+More: with so few bytes to read, fixed costs are much of what is left. On the GPU they matter *less*. Four layers make few launches, while Python's work of choosing a token stays the same. Either way, a benchmark on a toy model does not predict the real one.
 
 None of this makes the other changes bad. A library serves many programs, and this is only one.
 
@@ -313,7 +316,7 @@ Here is a pull request that we made up, of a kind that you will meet.
 
 > **Speed up CPU decoding 3×.** This adds a hand-vectorised `rms_norm`, in 200 lines. The tests pass. On a 4096 × 4096 array, it takes a third of the time.
 
-**Exercise 8.** Give your verdict, `"approve"` or `"request changes"`, and a comment. Suppose that the timing is true. What will a user see, and what should the author measure?
+**Exercise 8.** Give your verdict, `"approve"` or `"request changes"`, and a comment. Suppose that the timing is true. What will a user see, as a number, and what should the author measure?
 """
 
 # %%
@@ -343,7 +346,7 @@ lesson.plot_rivals()
 
 # %% [markdown]
 """
-You can explain both panels. On the CPU we read 2 bytes a weight, at close to the bandwidth ceiling, in one call; float32 weights must take twice as long to read. On the GPU, the library is launch-bound, and we replay a graph. It can be set up to do that too, and this figure does not show how it would then compare.
+On the CPU we are near the floor of exercise 2. Reading float32 weights would explain a factor of two; the rest of the gap is in the library's kernels and calls, and would take a profile to divide. On the GPU, halving its bytes changes nothing, so the library is launch-bound, while we replay a graph. It can be set up to do that too, and this figure does not show how it would then compare.
 
 Everything so far was timed after a prompt of 64 tokens. But attention reads the whole KV cache, which grows.
 
@@ -356,7 +359,7 @@ check("model.cache-bytes", cache_bytes)
 
 # %% [markdown] tags=["slide"]
 """
-That model is a floor, and our attention is well above it: `kernel-review bench model` also times a token after 1,024 others. For long texts, the profile would send you there next.
+The widget counts only attention's bytes, and ours takes several times longer than they explain. In a terminal, `kernel-review bench model` also times a token after 1,024 others. For long texts, the profile would send you there next.
 
 ## What to keep
 

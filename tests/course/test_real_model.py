@@ -55,7 +55,7 @@ def test_a_different_right_answer_passes(task, answer):
         ("overall", lambda share, gain: share * gain, "rest of the program"),
         ("overall", lambda share, gain: 1 / (1 - share), "the limit"),
         ("overall", lambda share, gain: 1 / (share + (1 - share) / gain), "not the rest"),
-        ("penalty", tally_once, "Only one repeat"),
+        ("penalty", tally_once, "only once"),
         ("penalty", in_place, "changed `logits`"),
         ("penalty", lambda x, tokens, p: x + p * np.bincount(tokens), "rewards"),
         ("penalty", lambda x, tokens, p: x[tokens] - p, "every logit"),

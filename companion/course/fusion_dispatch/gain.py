@@ -1,7 +1,6 @@
 """What fusing gains: modelled from launches and bytes, and measured."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -12,6 +11,7 @@ from companion.bench.timing import format_time
 from companion.course.explorer import Explorer, menu, slider
 from companion.course.figures import BLUE, GREY, MODELLED, ORANGE, Caption, Picture, render
 from companion.course.measure import Results, measured_or_recorded
+from companion.course.panels import on_both, recorded_on_both, side_by_side
 from companion.graph import Tensor, examples
 
 ONE_ROW = "norm_mul_add, one row"
@@ -72,8 +72,8 @@ def explore_gain() -> Explorer:
     return Explorer(_draw_model, 1.9, controls, presets)
 
 
-def _draw_gain(figure: Figure, on_cpu: Results, on_gpu: Results) -> Caption:
-    panels: Any = figure.subplots(1, 2, sharex=True, sharey=True)
+def _draw_gain(figure: Figure, both: list[Results]) -> Caption:
+    panels = side_by_side(figure, both)
     figure.subplots_adjust(left=0.29, right=0.98, top=0.83, bottom=0.24, wspace=0.08)
     predicted = []
     for case in TITLES:
@@ -81,7 +81,7 @@ def _draw_gain(figure: Figure, on_cpu: Results, on_gpu: Results) -> Caption:
         y = examples.one_pattern(Graph(), case.split(",")[0], rows, fusion.WIDTH)
         predicted.append(_bytes(y, False) / _bytes(y, True))
     readings = []
-    for axes, device, (source, cases) in zip(panels, ("CPU", "GPU"), (on_cpu, on_gpu), strict=True):
+    for axes, device, cases in panels:
         ratios = [case.ratio(fusion.UNFUSED) for case in cases]
         gains = [ratio.value for ratio in ratios]
         errors = np.array([(r.value - r.low, r.high - r.value) for r in ratios]).T
@@ -102,19 +102,16 @@ def _draw_gain(figure: Figure, on_cpu: Results, on_gpu: Results) -> Caption:
         axes.set(
             xlim=(0, max(3.2, axes.get_xlim()[1])), ylim=(3.6, -0.6), xlabel="speed-up from fusing"
         )
-        axes.set_title(f"{device}\n{source.replace('NVIDIA ', '')}", loc="left", fontsize=9)
         readings.append(f"on the {device}, {', '.join(f'{gain:.2f}×' for gain in gains)}")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="lower left", ncols=2)
+    figure.legend(*axes.get_legend_handles_labels(), loc="lower left", ncols=2)
     return Caption("", f"The gains from fusing, from the top: {'; '.join(readings)}.")
 
 
 def plot_gain() -> Picture:
-    found = (measured_or_recorded("fusion", fusion.gains, device) for device in ("cpu", "gpu"))
-    return render(_draw_gain, 3.0, *found)
+    return render(_draw_gain, 3.0, on_both("fusion", fusion.gains))
 
 
 def _draw_rivals(figure: Figure) -> Caption:
-    panels: Any = figure.subplots(1, 2, sharex=True, sharey=True)
     figure.subplots_adjust(left=0.35, right=0.98, top=0.78, bottom=0.2, wspace=0.08)
     forms = {"": "op by op", ", allocating": "torch.compile"}
     names = {
@@ -123,20 +120,15 @@ def _draw_rivals(figure: Figure) -> Caption:
         for title, pattern in fusion.HEADLINES.items()
     }
     readings = []
-    for axes, device, label in zip(panels, ("cpu", "gpu"), ("One CPU thread", "GPU"), strict=True):
-        run = results.recorded("fusion", device)
-        cases = {each.case: each for each in run.measurements if each.threads in (1, None)}
-        gains = [cases[name].ratio(str(cases[name].fastest_peer)).value for name in names]
+    for axes, device, cases in side_by_side(figure, recorded_on_both("fusion", [*names])):
+        gains = [case.ratio(str(case.fastest_peer)).value for case in cases]
         bars = axes.barh([*names.values()], gains, color=BLUE)
         axes.bar_label(bars, [f"{gain:.2f}×" for gain in gains], padding=3)
         axes.axvline(1, color=GREY, linewidth=0.8)
         axes.set(
             xlim=(0, 2.5), xticks=[0, 1, 2], ylim=(3.6, -0.6), xlabel="our speed-up over PyTorch"
         )
-        axes.set_title(
-            f"{label}\nrecorded on {run.device_name.replace('NVIDIA ', '')}", loc="left", fontsize=9
-        )
-        readings.append(f"{label}: {', '.join(f'{gain:.2f}×' for gain in gains)}.")
+        readings.append(f"{device}: {', '.join(f'{gain:.2f}×' for gain in gains)}.")
     return Caption("", f"Our fused kernels against PyTorch, from the top. {' '.join(readings)}")
 
 

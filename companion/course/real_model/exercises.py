@@ -51,7 +51,8 @@ TASKS: dict[str, Task] = {
         "kernel. A good approval still asks for the title to say what was measured.",
         if_changes_requested="Defensible: the title claims what the benchmark does not show, and "
         "the 200 lines must be kept up for years. Say which measurement would persuade you.",
-        missing="Your comment has no digits in it. Give the norms' share, or the gain you expect.",
+        evidence=r"\d|per ?cent|hundredth",
+        missing="Put a number in your comment: the norms' share, or the gain that you expect.",
     ),
     "cache-bytes": Number(
         right=46_080,

@@ -88,7 +88,7 @@ def grade_penalty(penalised: Function) -> Feedback:
             if np.allclose(got, values + 0.75 * hits):
                 cause = "That rewards a repeat. Subtract."
             elif np.allclose(got, values - 0.75 * (hits > 0)):
-                cause = "Only one repeat arrived: `counts[tokens] += 1` drops the others."
+                cause = "A repeated token was penalised only once, as by `tally[tokens] += 1`."
             return not_yet(
                 f"With {case}, logit {token} should be {want[token]:g} and is {got[token]:g}. "
                 + cause

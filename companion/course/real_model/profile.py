@@ -1,17 +1,17 @@
 """Where a token's time goes, and what speeding up one part can gain."""
 
 from functools import cache
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from companion.bench import model, results
+from companion.bench import model
 from companion.bench.results import Measurement
 from companion.bench.timing import format_time
 from companion.course.explorer import Explorer, menu, slider
 from companion.course.figures import BLUE, GREY, MODELLED, ORANGE, Caption, Picture, render
-from companion.course.measure import Results, measured_or_recorded
+from companion.course.measure import Results
+from companion.course.panels import on_both, recorded_on_both, side_by_side
 from companion.course.real_model import counts
 
 
@@ -26,12 +26,12 @@ def _parts() -> dict[str, tuple[int, int]]:
     return dict(sorted(found.items(), key=lambda item: -item[1][1]))
 
 
-def _draw_profile(figure: Figure, on_cpu: Results, on_gpu: Results) -> Caption:
-    panels: Any = figure.subplots(1, 2, sharex=True, sharey=True)
+def _draw_profile(figure: Figure, both: list[Results]) -> Caption:
+    panels = side_by_side(figure, both)
     figure.subplots_adjust(left=0.22, right=0.98, top=0.87, bottom=0.2, wspace=0.08)
     launches, moved = (100 * x / x.sum() for x in np.array([*_parts().values()]).T)
     readings, places = [], np.arange(len(moved))
-    for axes, device, (source, cases) in zip(panels, ("CPU", "GPU"), (on_cpu, on_gpu), strict=True):
+    for axes, device, cases in panels:
         times = np.array([cases[0].median_us(part) for part in _parts()])
         shares = 100 * times / times.sum()
         axes.barh([*_parts()], shares, color=BLUE, alpha=0.75, label="share of the time")
@@ -40,31 +40,28 @@ def _draw_profile(figure: Figure, on_cpu: Results, on_gpu: Results) -> Caption:
         for place, time_us in enumerate(times):
             axes.text(89, place, format_time(time_us), ha="right", va="center")
         axes.set(xlim=(-2, 90), ylim=(len(times) - 0.4, -0.6), xticks=[0, 20, 40, 60], xlabel="%")
-        axes.set_title(f"{device}\n{source.replace('NVIDIA ', '')}", loc="left", fontsize=9)
         products = sum(x for part, x in zip(_parts(), shares, strict=True) if "product" in part)
         whole = format_time(cases[0].median_us("tuned"))
         readings.append(
             f"On the {device}, a whole token takes {whole}. Its ops, timed part by part, come to "
             f"{format_time(times.sum())}, and the products are {products:.0f}% of that."
         )
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="lower left", ncols=3)
+    figure.legend(*axes.get_legend_handles_labels(), loc="lower left", ncols=3)
     return Caption("", " ".join(readings))
 
 
 def plot_profile() -> Picture:
-    found = (measured_or_recorded("model", model.profile, device) for device in ("cpu", "gpu"))
-    return render(_draw_profile, 3.6, *found)
+    return render(_draw_profile, 3.6, on_both("model", model.profile))
 
 
 @cache
 def _recorded_profile(device: str) -> tuple[str, Measurement]:
-    run = results.recorded("model", device.lower())
-    cases = (x for x in run.measurements if x.case == model.PROFILED and x.threads in (1, None))
-    return run.device_name, next(cases)
+    source, (case,) = recorded_on_both("model", [model.PROFILED])[device == "GPU"]
+    return source, case
 
 
 def _draw_share(figure: Figure, device: str, part: str, gain: float) -> Caption:
-    name, case = _recorded_profile(device)
+    source, case = _recorded_profile(device)
     whole, old = case.median_us("tuned") / 1e3, case.median_us(part) / 1e3
     axes, names = figure.subplots(), ["today", "patched"]
     figure.subplots_adjust(left=0.11, right=0.74, top=0.95, bottom=0.32)
@@ -77,7 +74,7 @@ def _draw_share(figure: Figure, device: str, part: str, gain: float) -> Caption:
     axes.set(xlim=(0, 1.2 * whole), ylim=(1.6, -0.6), xlabel="ms for one token")
     axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1))
     return Caption(
-        f"{MODELLED}, from a profile recorded on {name}",
+        f"{MODELLED}, from a profile {source}",
         f"That part takes {old / whole:.1%} of a token. Making it {gain:g}× faster makes the token "
         f"{whole / patched:.2f}× faster, and no patch to it can pass {whole / (whole - old):.2f}×.",
     )

@@ -24,7 +24,7 @@ def _is_shape(value: Any) -> bool:
     return is_short and all(is_whole(side, 1, LONGEST_SIDE) for side in value)
 
 
-_SHAPE = f"a tuple of one or two sides, each from 1 to {LONGEST_SIDE}"
+_SHAPE = f"a tuple such as (64,) or (4, 64), with sides from 1 to {LONGEST_SIDE}"
 _OPTIONAL = Field("Another's", f"{_SHAPE}, or None", lambda x: x is None or _is_shape(x), None)
 RIG = Rig(
     "Fusion dispatch",
@@ -86,7 +86,8 @@ GATE = Patch(
     "pattern that uses it.",
     background="A check gives a reason to refuse, or None. `_differ` compares two nodes' shapes. "
     "`ops.elementwise` computes each value of the node that it is given, and broadcasts the "
-    "operands to that shape as NumPy does. Below are all the patterns that use this check.",
+    "operands to that shape as NumPy does. `one_type` refuses mixed types, and `dense_rows` "
+    "an operand with gaps within a row. Below are all the patterns that use this check.",
     context=[
         _entries([x for x in PATTERNS if eligibility.no_broadcast in x.checks]),
         eligibility.chain,

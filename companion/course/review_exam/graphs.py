@@ -8,7 +8,8 @@ import numpy as np
 
 from companion import Graph
 from companion.course.review_exam.patch import Expected, InvalidCase, Run, is_number, quoted
-from companion.graph import Tensor
+from companion.graph import Program, Tensor
+from companion.graph.walk import Dispatch
 
 LONGEST_FORMULA, LARGEST_NUMBER = 200, 100
 UNARY: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -31,11 +32,22 @@ def values_of(shapes: Mapping[str, Any]) -> dict[str, np.ndarray]:
     return {name: rng.uniform(-1, 1, shape).astype(np.float32) for name, shape in shapes.items()}
 
 
+def _describe(program: Program, launch: Dispatch) -> str:
+    nodes = [program.nodes[place] for place in launch.nodes]
+    ops = " ".join(
+        x.op + " (simt)" * x.marks.simt + " (unsupported)" * (not x.marks.supported) for x in nodes
+    )
+    if any(launch.nodes[0] in kernel.members for kernel in program.super_kernels):
+        return f"[super kernel: {ops}]"
+    return f"[fused: {ops}]" if len(nodes) > 1 else f"[{ops}]"
+
+
 def run_graph(y: Tensor, inputs: Mapping[str, np.ndarray]) -> Run:
     program = y.graph.compile([y], fuse=True)
     launches = program.dispatches
     counts = {"launches": len(launches), "bytes moved": sum(x.bytes_moved for x in launches)}
-    return Run(program(inputs)[0], counts, " ".join(f"[{' '.join(x.ops)}]" for x in launches))
+    detail = " ".join(_describe(program, each) for each in launches)
+    return Run(program(inputs)[0], counts, detail)
 
 
 def expected(values: np.ndarray) -> Expected:

@@ -49,7 +49,8 @@ _BACKGROUND = (
     "`block_x` threads share a row, and a block holds `block_y` rows. Both must be powers of two. "
     f"`MOST_THREADS` is {MOST_THREADS}. The kernel is as in lesson 03: thread x of a row loads "
     "values x, x + `block_x` and so on, and a thread whose row does not exist loads and stores "
-    "nothing."
+    "nothing. If there are few blocks and each thread has many values, `split` shares each row "
+    "among `grid_y` blocks, which needs a second pass."
 )
 
 

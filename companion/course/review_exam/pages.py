@@ -173,7 +173,7 @@ def score(hand_in: Any = False) -> Page | Feedback:
         left = f" Still open: {', '.join(waiting)}." if waiting and SHEET else ""
         return not_attempted(
             f"You have answered {len(SHEET)} of {len(PATCHES)} patches.{left} When you have "
-            "finished, set `hand_in = True` and run this cell again."
+            "finished, set `hand_in = True`, with no quotes, and run this cell again."
         )
     marks, reasons = {}, []
     for number, (name, patch) in enumerate(PATCHES.items(), 1):

@@ -112,9 +112,12 @@ class Claim:
     def holds(self, old: int, new: int) -> bool:
         return new <= old / self.factor
 
+    @property
+    def effect(self) -> str:
+        return "fall to zero" if math.isinf(self.factor) else f"fall by {self.factor:g}× or more"
+
     def __str__(self) -> str:
-        effect = "fall to zero" if math.isinf(self.factor) else f"fall by {self.factor:g}× or more"
-        return f"Whenever {self.when}, the {self.count} {effect}."
+        return f"Whenever {self.when}, the {self.count} {self.effect}."
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -66,6 +66,9 @@ class Trial:
             return Finding(Fault.HIDDEN_COST, ", and ".join(rises))
         name = self.claim.count
         if self.is_claimed and not self.claim.holds(old[name], new[name]):
-            evidence = f"the claim covers it, yet the {name} go from {old[name]:,} to {new[name]:,}"
+            evidence = (
+                f"the {name} are {old[name]:,} before and {new[name]:,} after, which is short of "
+                f"the claim that they {self.claim.effect}"
+            )
             return Finding(Fault.MISLEADING_MEASUREMENT, evidence)
         return None

@@ -1,7 +1,5 @@
 """What super kernels and sinking gain, measured."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -19,6 +17,7 @@ from companion.course.figures import (
     render,
 )
 from companion.course.measure import Results, measured_or_recorded
+from companion.course.panels import on_both, side_by_side
 
 WAYS = {
     SEPARATE: (SEPARATE, GREY, "s"),
@@ -28,11 +27,11 @@ WAYS = {
 }
 
 
-def _draw_chain(figure: Figure, on_cpu: Results, on_gpu: Results) -> Caption:
-    panels: Any = figure.subplots(1, 2, sharey=True)
+def _draw_chain(figure: Figure, both: list[Results]) -> Caption:
+    panels = side_by_side(figure, both)
     figure.subplots_adjust(left=0.11, right=0.95, top=0.86, bottom=0.26, wspace=0.22)
     readings = []
-    for axes, device, (source, cases) in zip(panels, ("CPU", "GPU"), (on_cpu, on_gpu), strict=True):
+    for axes, device, cases in panels:
         for name, (label, colour, marker) in WAYS.items():
             if name in cases[0].times_us:
                 times = [case.median_us(name) for case in cases]
@@ -40,18 +39,16 @@ def _draw_chain(figure: Figure, on_cpu: Results, on_gpu: Results) -> Caption:
         axes.set_xticks(SIZES, [f"{size:,}" for size in SIZES])
         axes.set_xticks([], minor=True)
         axes.set_xlabel("values in each array")
-        axes.set_title(f"{device}\n{source.replace('NVIDIA ', '')}", loc="left", fontsize=9)
         gains = ", ".join(f"{case.ratio(SEPARATE).value:.2f}×" for case in cases)
         readings.append(f"on the {device}, {gains}")
-    plain_log_ticks(panels[0].yaxis, [30, 100, 300, 1000, 3000, 10_000])
-    panels[0].set_ylabel("µs for 32 ops (lower is better)")
-    figure.legend(*panels[1].get_legend_handles_labels(), loc="lower left", ncols=4)
+    plain_log_ticks(axes.yaxis, [30, 100, 300, 1000, 3000, 10_000])
+    figure.axes[0].set_ylabel("µs for 32 ops (lower is better)")
+    figure.legend(*axes.get_legend_handles_labels(), loc="lower left", ncols=4)
     return Caption("", f"The super kernel's gains over 32 launches: {'; '.join(readings)}.")
 
 
 def plot_chain() -> Picture:
-    found = (measured_or_recorded("super-kernel", super_kernel.chains, x) for x in ("cpu", "gpu"))
-    return render(_draw_chain, 3.4, *found)
+    return render(_draw_chain, 3.4, on_both("super-kernel", super_kernel.chains))
 
 
 def _draw_read_back(figure: Figure, on_gpu: Results) -> Caption:
