@@ -67,7 +67,8 @@ def _adapt(app: Sphinx, name: str, source: list[str]) -> None:
         source[0] = _lesson(path)
         app.env.note_dependency(lessons.learner_path(path))
     elif path.parent.name == "reviews":  # written to be shown inside a lesson, so it has no title
-        source[0] = f"# The review of {path.stem}\n\n{source[0]}"
+        (lesson,) = (each for each in lessons.paths() if each.stem.endswith(path.stem))
+        source[0] = f"# {lessons.title(lesson)}: the review\n\n{source[0]}"
 
 
 def setup(app: Sphinx) -> ExtensionMetadata:

@@ -22,6 +22,8 @@ UNREADABLE = """() => {
     const box = document.querySelector('section:not([hidden]) .screens');
     const frame = box.getBoundingClientRect(), faults = [];
     if (frame.left < 0 || frame.right > innerWidth || frame.bottom > innerHeight) return ['frame'];
+    const wanted = (location.hash.split('.')[1] - 1) * frame.width;
+    if (Math.abs(box.scrollLeft - wanted) > 2) return ['scroll'];
     const walker = document.createTreeWalker(box), range = document.createRange();
     while (walker.nextNode()) {
         const node = walker.currentNode, parent = node.parentElement;
