@@ -6,6 +6,7 @@ import os
 import secrets
 import shutil
 import socket
+import stat
 import subprocess
 import sys
 import sysconfig
@@ -43,10 +44,13 @@ def install(prefix):
     library = prefix / "lib" / f"python{sysconfig.get_python_version()}"
     packages = library / "site-packages"
     copy(sysconfig.get_path("stdlib"), library, "site-packages", "test", "config-*", "*.opt-*")
-    unwanted = "*.pth", "tests", "typeshed", "nvidia", "numba_cuda*", "playwright", "mypy*"
-    copy(sysconfig.get_path("purelib"), packages, *unwanted)
+    installed = Path(sysconfig.get_path("purelib")).resolve()
+    if all(folder.stat().st_mode & stat.S_IXOTH for folder in (installed, *installed.parents)):
+        packages.symlink_to(installed)  # far quicker
+    else:
+        copy(installed, packages, "*.pth", "tests", "typeshed", "nvidia", "numba_cuda*", "mypy*")
     for name in "companion", "data", "notebooks":
-        copy(CHECKOUT / name, packages / name)
+        copy(CHECKOUT / name, prefix / "course" / name)
     for name in "etc", "share":
         copy(Path(sys.prefix, name), prefix / name)
     for shared in Path(sys.base_prefix, "lib").glob("libpython*.so*"):
@@ -60,6 +64,7 @@ def install(prefix):
         (prefix / "bin" / name).chmod(0o755)
     cache.FOLDER.mkdir(parents=True, exist_ok=True)
     copy(cache.FOLDER, prefix / "warm-cache" / cache.FOLDER.name, "draft-*")
+    (prefix / "warm-cache/marker").touch()
     subprocess.run(["chmod", "-R", "a+rX", prefix], check=True)
 
 
@@ -112,6 +117,7 @@ def environment(site, **settings):
     return {
         "PATH": os.defpath,
         "LD_LIBRARY_PATH": str(site.prefix / "lib"),
+        "PYTHONPATH": str(site.prefix / "course"),
         "HUB_GROUP": site.group,
         "HUB_STATE": str(site.state),
     } | settings
@@ -254,7 +260,7 @@ print(json.dumps([pathlib.Path("/proc/self").owner(), str(cache.FOLDER), pools])
         assert Path(folder).is_relative_to(site.homes / learner.name)
         assert len(pools) > 1 and set(pools) == {THREADS}
         home = site.homes / learner.name
-        assert (home / ".cache/kernel-review" / cache.FOLDER.name).is_dir()
+        assert (Path(folder).parent / "marker").exists()
         assert {path.owner() for path in home.rglob("*")} == {learner.name}
 
 
@@ -287,7 +293,7 @@ def test_learners_cannot_read_the_secrets_of_the_hub(site, learners):
         assert "PermissionError" in learners[0].execute(f"open('{site.state / name}')")
 
 
-def test_all_listen_on_loopback_and_kernels_on_no_port(hub, learners):
+def test_all_listen_on_loopback_and_kernels_talk_by_private_sockets(hub, learners):
     def addresses(process):
         return [c.laddr.ip for c in process.net_connections() if c.status == "LISTEN"]
 
