@@ -61,6 +61,8 @@ Replace `...` with your answer, or the `raise` line with your code, and run the 
 
 No cell needs an earlier answer, so skip whatever you like. Coding tasks have three folded hints, and there is a [solved copy](solutions/00-start-here.ipynb) of every lesson.
 
+To see how far you are, save your notebooks and run `%run -m companion.cli progress .` in a cell. It prints one line.
+
 **Exercise 1.** `x` and `y` each hold 1,000 float32 values, of 4 bytes each. How many bytes travel between memory and the processor, in either direction, during `y += x`? Try a wrong answer too.
 """
 
@@ -125,7 +127,7 @@ The next cell measures your own roof. The dot is one layer of a neural network: 
 # %% tags=["slide"]
 lesson.explore_roofline()
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 """
 <details><summary>Compare your answers</summary>
 
@@ -136,7 +138,7 @@ lesson.explore_roofline()
 A label under every figure says where it comes from: *measured here*, *recorded on* a named GPU, *modelled*, or *reported upstream*. Do real kernels respect the roof? `gemm`, this course's matrix product, runs the layer below.
 """
 
-# %%
+# %% tags=["slide"]
 lesson.plot_kernels()
 
 # %% [markdown]
@@ -238,7 +240,7 @@ The hardware cuts each block into **warps** of 32 threads, which run each instru
 # %% tags=["slide"]
 lesson.explore_threads()
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 """
 <details><summary>Compare your answers</summary>
 
@@ -299,7 +301,7 @@ check("start.first-kernel", scale_and_add)
 
 Arrays passed to a kernel live in **global memory**, which is large and slow. Each block also has a little fast **shared memory**, which only its own threads can see. They load a piece of the input into it once, as a **tile**, and all use that.
 
-Warps run in no fixed order, so a thread may read a slot before its neighbour has filled it. `cuda.syncthreads()` is a **barrier**: no thread of the block passes until all have arrived. Keep it outside any `if` that some threads skip.
+Warps run in no fixed order, so a thread may read a place before its neighbour has filled it. `cuda.syncthreads()` is a **barrier**: no thread of the block passes until all have arrived. Keep it outside any `if` that some threads skip.
 
 This kernel reverses each block's values. `cuda.grid(1)` is short for the index that you computed above.
 """

@@ -73,7 +73,7 @@ What is `ldc`? Memory is one long line, and a matrix is laid along it row after 
 If ldc = N the rows touch, and C is **dense**. A band is **strided**: it keeps its parent's ldc, so a gap follows each row. Here the gap holds another gate's live values. NumPy gives strides in bytes:
 """
 
-# %%
+# %% tags=["slide"]
 band = gates[:, :8]
 print(f"N = {band.shape[1]}, strides = {band.strides}, ldc = {band.strides[0] // band.itemsize}")
 
@@ -144,7 +144,7 @@ Why not simply delete the check? Below is a kernel that assumes ldc = N. It pass
 # %% tags=["slide"]
 lesson.explore_stores()
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 """
 <details><summary>Compare your answers</summary>
 
@@ -161,7 +161,7 @@ Now the cost. The copies run before and after the product, so their time adds to
 # %% tags=["slide"]
 lesson.explore_cost()
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 """
 <details><summary>Compare your answers</summary>
 
@@ -312,7 +312,7 @@ strided_against_dense(k=8, strategy="tuned")
 
 # %% [markdown]
 """
-A few per cent either way comes from how the rows fall in the cache, and cannot explain the gap above. That leaves a hidden copy, which we can catch allocating. `temporaries` counts the arrays of C's size that a call makes.
+A small difference either way comes from how the rows fall in the cache, and cannot explain the gap above. That leaves a hidden copy, which we can catch allocating. `temporaries` counts the arrays of C's size that a call makes.
 """
 
 # %% tags=["slide"]
@@ -324,7 +324,7 @@ for strategy in "scratch_copy", "slice", "merged", "tuned":
 
 # %% [markdown] tags=["slide"]
 """
-The copy did not go away; it moved into the library. As we read Eigen's source of the time, it writes a product in place only into unbroken memory. Given a slice, or a sum such as `+=`, it fills a temporary first. So with beta = 1 the first attempt has two: its own and Eigen's. (`"slice"`, the second attempt, is the merged code without its dense branch.)
+The copy did not go away; it moved into the library. As we read Eigen's source of the time, it writes a product directly only into unbroken memory. Given a slice, or a sum such as `+=`, it fills a temporary first. So with beta = 1 the first attempt has two: its own and Eigen's. (`"slice"`, the second attempt, is the merged code without its dense branch.)
 
 Here are the versions across K, on your CPU and on a GPU. Expect the shape of the model's curve, but not its heights: the model knows nothing of caches.
 """
@@ -335,14 +335,14 @@ lesson.plot_versions("cpu")
 # %% tags=["slide"]
 lesson.plot_versions("gpu")
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 """
 So the reviewer's answer is: **in the merged code, a strided C is about as fast as a dense one only when K is large.** It does beat the first attempt, which copies C into its temporary as well as out. A kernel that stores through `ldc`, as yours does, copies nothing.
 
 Be fair, though. How much did any of this matter to the GRU, where K = F? Here is a whole step at a realistic size.
 """
 
-# %%
+# %% tags=["slide"]
 gates, state = rng.normal(size=(64, 1536)).astype("f4"), rng.random((64, 512), np.float32)
 weights = [rng.normal(0, 0.04, (512, n)).astype("f4") for n in (1024, 512)]
 

@@ -155,7 +155,7 @@ Five updates arrive at one row. The orange bars are bytes of counters.
 # %% tags=["slide"]
 lesson.explore_counters()
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 """
 <details><summary>Compare your answers</summary>
 
@@ -331,7 +331,7 @@ We have no Ascend, so this is a model that counts steps. Loading and storing the
 # %% tags=["slide"]
 lesson.explore_ascend()
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 """
 <details><summary>Compare your answer</summary>
 

@@ -25,7 +25,7 @@ from companion.course.launch_shapes import ceil_div, floor_power
 """
 ## The change · minute 0
 
-A model adds a bias of shape `[512, 896, 4, 1]` to an array of shape `[512, 896, 4, 12]`. Broadcasting uses each bias 12 times, so in training its gradient is the sum of 12 values. That is a **reduction** along the last axis: 1.8 million **rows**, each only 12 long.
+A model adds a **bias**, an array of offsets, of shape `[512, 896, 4, 1]` to an array of shape `[512, 896, 4, 12]`. Broadcasting uses each bias 12 times, so in training its gradient is the sum of 12 values. Combining many values into one is a **reduction**, and this one is along the last axis: 1.8 million **rows**, each only 12 long.
 
 On a GPU, several threads share a row. With 8 of them, thread 0 adds values 0 and 8, thread 1 adds 1 and 9, and so on. Then they combine their totals. Here is the launch that upstream chose for it.
 """
@@ -128,7 +128,7 @@ Memory is fetched in aligned pieces of 32 bytes, one **transaction** each. When 
 # %% tags=["slide"]
 lesson.explore_blocks()
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 """
 <details><summary>Compare your answers</summary>
 
@@ -334,7 +334,7 @@ lesson.kernel_diff()
 highest_slot = 33  # SOLUTION
 check("launch.highest-slot", highest_slot)
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 """
 Now watch what each block touches. Which is the first that overruns the old array? Do the slots beyond its end affect the sum?
 """
@@ -368,7 +368,7 @@ check("launch.review", verdict, comment)
 # %% tags=["slide"]
 lesson.review()
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 """
 ## Go further · after the hour
 

@@ -117,7 +117,7 @@ Now step through the loop. Each turn tries the table from the top, and the first
 # %% tags=["slide"]
 lesson.explore_loop()
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 """
 <details><summary>Compare your answers</summary>
 
@@ -225,7 +225,7 @@ That test shows that the loops agree, not that they are right. These five bugs a
 |:-|:-|:-|
 | A | `ssm_conv`, `silu` | It accepts any activation, and applies silu |
 | B | `rms_norm`, `mul` | It crashes unless the norm is the left operand |
-| C | `matmul`, `add` | It adds a **bias** of several rows to a one-row product, and computes only the first |
+| C | `matmul`, `add` | It adds a bias of several rows to a one-row product, and computes only the first |
 | D | `scale`, `tanh`, `scale` | It fuses only when its result is an output |
 | E | `matmul`, `matmul`, `glu` | It lets its result share memory with the row that it multiplies |
 """
@@ -317,8 +317,11 @@ check("fusion.flag", before, draft, merged)
 
 # %% [markdown]
 """
-**Exercise 7.** Next year, someone adds a pattern that is a single node long. Which line of the new loop misunderstands `try_fuse`? Give its number in the diff at the top.
+**Exercise 7.** Next year, someone adds a pattern that is a single node long. Which line of the new loop misunderstands `try_fuse`? Here is the diff again; give the line's number.
 """
+
+# %%
+lesson.loop_diff()
 
 # %%
 risky_line = 6  # SOLUTION

@@ -23,7 +23,7 @@ from companion.course.super_kernels import op
 """
 ## The change · minute 0
 
-Fusion needs a new kernel for each pattern. A **super kernel** needs none: it is one launch that runs ordinary ops in turn, with a barrier between each and the next. You ask for one by labelling ops with a **scope**. A **pass**, one step of the graph's compiler, then decides which of them may join.
+Fusion needs a new kernel for each pattern. A **super kernel** needs none: it is one launch that runs ordinary ops in turn, with a barrier for all its blocks between each and the next. You ask for one by labelling ops with a **scope**. A **pass**, one step of the graph's compiler, then decides which of them may join.
 
 We have no Ascend chip. This lesson models that pass on the CPU and on CUDA, where our super kernels really run; every timing is theirs. Here are five ops of a language model, in one scope.
 """
@@ -38,7 +38,7 @@ g.compile([y])
 """
 `decode_attention` looks back over each text so far. Its **tiling**, the way its work is shared among threads, depends on the texts' lengths, and those are in the GPU's memory.
 
-By default the **host**, the CPU that issues launches, reads the lengths back and chooses the tiling just before the op runs. If the tiling is **sunk**, the **device**, which is the GPU, chooses for itself. Inside one launch the host gets no turn. So see what the old rule does with an op that is not sunk.
+By default the **host**, the CPU that issues launches, reads the lengths back and chooses the tiling just before the op runs. If the tiling is **sunk**, the **device** that runs the op, here the GPU, chooses for itself. Inside one launch the host gets no turn. So see what the old rule does with an op that is not sunk.
 """
 
 # %% tags=["slide"]
@@ -414,7 +414,7 @@ check("super.walker", walk)
 
 # %% [markdown] tags=["slide"]
 """
-The real one has many blocks, so it needs a barrier across the whole grid. That would hang if a block were still waiting for room on the chip. A **cooperative launch** promises that all its blocks run at once, and so it limits how many there can be.
+Our own super kernel has many blocks, so it needs a barrier across the whole grid. That would hang if a block were still waiting for room on the chip. A **cooperative launch** promises that all its blocks run at once, and so it limits how many there can be.
 
 ## What to keep
 

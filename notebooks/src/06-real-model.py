@@ -24,7 +24,7 @@ from companion.course import real_model as lesson
 """
 ## The program · minute 0
 
-A language model reads text as **tokens**, which are numbered pieces of words. It gives a score, or **logit**, to every token that might come next. We take the best, add it to the text, and go round again.
+A language model reads text as tokens, which are numbered pieces of words. It gives a score, or **logit**, to every token that might come next. We take the best, add it to the text, and go round again.
 
 The model below is tiny and its **weights**, the numbers that training would set, are random. So it writes nonsense, but needs no download.
 
@@ -225,7 +225,7 @@ One of the five changes needs a feature that we have not yet built. A model that
 
 <details><summary>Hint 1: a question</summary>
 
-A token appears three times. What did `row[index] += src` do with repeats, in lesson 02?
+A token appears three times. How many times does NumPy's `tally[tokens] += 1` count it? Try it.
 </details>
 <details><summary>Hint 2: the idea</summary>
 

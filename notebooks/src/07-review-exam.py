@@ -330,7 +330,7 @@ The author counted only what the patch removes, and chose the K at which what it
 """
 ## Your score · minute 65
 
-Handing in shows the truth about each patch that you have answered, so finish first. The others stay hidden, and score nothing. If you have restarted the kernel, run all the cells above again: that is how your answers get here.
+Handing in shows the truth about each patch that you have answered, so finish first. The others stay hidden, and score nothing. If you have restarted the notebook, run all the cells above again: that is how your answers get here.
 """
 
 # %% tags=["slide"]
