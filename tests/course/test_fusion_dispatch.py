@@ -102,7 +102,6 @@ def test_other_graphs_catch_the_five_and_each_that_is_missing_is_named():
         ((["0", "2", "true"], [], ["2", "true"]), "make of a word"),
         ((["1"], [], []), "give a list of some of"),
     ],
-    ids=str,
 )
 def test_flag_tables(answers, reply):
     assert reply in repr(check("fusion.flag", *answers))
