@@ -127,13 +127,15 @@ def _label(rig: Rig) -> str:
     return f"{MEASURED}, on {'one CPU thread' if rig.device == 'cpu' else rig.name()}"
 
 
-def measured_or_recorded(topic: str, suite_for: Callable[[str], Suite], device: str) -> Results:
+def measured_or_recorded(
+    topic: str, suite_for: Callable[[str], Suite], device: str, rounds: int = SUITE_ROUNDS
+) -> Results:
     """Run some of a topic's benchmark cases, or look them up if they need a GPU that is missing."""
     suite = suite_for(device)
     with _rig(device) as rig:
         if rig:
             cases = with_progress(suite)
-            live = [measure(rig, topic, name, build(rig), SUITE_ROUNDS) for name, build in cases]
+            live = [measure(rig, topic, name, build(rig), rounds) for name, build in cases]
             return Results(_label(rig), live)
     run = results.recorded(topic)
     by_case = {measurement.case: measurement for measurement in run.measurements}

@@ -8,13 +8,15 @@ from matplotlib.figure import Figure
 from companion.bench import results
 from companion.bench.results import Measurement
 from companion.bench.rig import Suite
-from companion.course.measure import Results, measured_or_recorded
+from companion.course.measure import SUITE_ROUNDS, Results, measured_or_recorded
 
 DEVICES = "cpu", "gpu"
 
 
-def on_both(topic: str, suite_for: Callable[[str], Suite]) -> list[Results]:
-    return [measured_or_recorded(topic, suite_for, device) for device in DEVICES]
+def on_both(
+    topic: str, suite_for: Callable[[str], Suite], rounds: int = SUITE_ROUNDS
+) -> list[Results]:
+    return [measured_or_recorded(topic, suite_for, device, rounds) for device in DEVICES]
 
 
 def recorded_on_both(topic: str, names: Sequence[str]) -> list[Results]:

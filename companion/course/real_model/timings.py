@@ -8,6 +8,7 @@ from companion.course.figures import BLUE, GREEN, GREY, Caption, Picture, plain_
 from companion.course.measure import Results
 from companion.course.panels import on_both, recorded_on_both, side_by_side
 
+ROUNDS = 17  # enough that a few interruptions do not hide a small effect
 SWITCHES = {name: name for name in model.OFF} | {
     "no fusion, separate launches": "no fusion, and\nseparate launches",
     "super kernel": "a super kernel in\nplace of the graph",
@@ -47,7 +48,7 @@ def _draw_switches(figure: Figure, both: list[Results], title: str) -> Caption:
 def plot_switches(*, small: bool = False) -> Picture:
     suite = model.small_switches if small else model.switches
     title = "The tiny model" if small else "At full size"
-    return render(_draw_switches, 3.7, on_both("model", suite), title)
+    return render(_draw_switches, 3.7, on_both("model", suite, ROUNDS), title)
 
 
 def _draw_rivals(figure: Figure) -> Caption:
