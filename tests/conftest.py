@@ -21,6 +21,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The simulator's one test takes minutes. Started last, it would leave the other core idle."""
+    items.sort(key=lambda item: not item.nodeid.startswith("tests/kernels/test_simulator.py"))
+
+
 @pytest.fixture(scope="session", params=DEVICES)
 def run(request):
     """`run(function, *args)` moves the arrays to a device, calls, and moves them back."""

@@ -255,8 +255,9 @@ A: `g.relu` of a convolution. B: the norm on the right. C: `row @ weights`, plus
 
 # %%
 g = Graph()
-row, rows, taps = g.input("row", (1, 64)), g.input("rows", (4, 64)), g.input("taps", (2, 64))
-weights = g.constant(np.random.default_rng(0).normal(size=(64, 64)), np.float32)
+n = 1100
+row, rows, taps = g.input("row", (1, n)), g.input("rows", (4, n)), g.input("taps", (2, n))
+weights = g.constant(np.random.default_rng(0).normal(size=(n, n)), np.float32)
 
 tests = [
     # BEGIN SOLUTION: # your cases here

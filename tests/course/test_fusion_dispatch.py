@@ -8,6 +8,7 @@ from companion.course import check
 from companion.course import fusion_dispatch as lesson
 from companion.course.fusion_dispatch import grading, patches, refactors
 from companion.graph import PATTERNS, examples
+from companion.kernels.nn.cpu_rows import CHUNK
 from tests.course.answers import edited
 
 MATCHER = """
@@ -75,7 +76,8 @@ def test_every_wrong_table_passes_the_friendly_tests():
 
 def test_other_graphs_catch_the_five_and_each_that_is_missing_is_named():
     g = Graph()
-    x, v, w = g.input("x", (3, 40)), g.input("v", 40), g.input("w", (40, 40)).T
+    n = CHUNK + 6  # so the kernel stores some columns before it has worked out the rest
+    x, v, w = g.input("x", (3, n)), g.input("v", n), g.input("w", (n, n)).T
     h = v * v
     tests = {
         "A gave wrong values": g.sigmoid(g.ssm_conv(x, x[:1])),

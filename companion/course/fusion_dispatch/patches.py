@@ -7,6 +7,7 @@ import numpy as np
 
 from companion.course.feedback import Feedback, not_attempted, not_yet, passed
 from companion.course.fusion_dispatch.refactors import table_with
+from companion.course.measure import one_thread
 from companion.graph import Pattern, Program, Tensor, eligibility
 from companion.graph.eligibility import Group
 from companion.graph.nodes import schedule
@@ -22,7 +23,7 @@ from companion.graph.random_graphs import random_inputs
 from companion.kernels.nn import formulas
 from companion.kernels.nn.calls import Call, View
 
-MOST_GRAPHS, MOST_NODES, MOST_VALUES = 10, 100, 300_000
+MOST_GRAPHS, MOST_NODES, MOST_VALUES = 10, 100, 1_300_000
 
 
 def _lets_a_taller_bias_in(group: Group) -> str | None:
@@ -106,7 +107,9 @@ def symptom(y: Tensor, patterns: list[Pattern]) -> str | None:
         return None
     if len(wrong.dispatches) > len(right.dispatches):
         return "gave the right values, in more launches"
-    if np.allclose(_results(wrong, y), _results(right, y), atol=1e-5, equal_nan=True):
+    with one_thread():  # several would race over an overlap, and so differ from run to run
+        got, want = _results(wrong, y), _results(right, y)
+    if np.allclose(got, want, atol=1e-5, equal_nan=True):
         return "fused what it must not, though at this size the values happen to be right"
     return "gave wrong values"
 
