@@ -18,7 +18,7 @@ class Shape(NamedTuple):
 
 
 WIDE = {"cpu": Shape(256, 131072, 1024), "gpu": Shape(1024, 131072, 1024)}
-DENSE = {"cpu": Shape(4096, 1024, 4096), "gpu": Shape(8192, 4096, 4096)}
+CROWDED = {"cpu": Shape(4096, 1024, 4096), "gpu": Shape(8192, 4096, 4096)}
 GRAPH = Shape(64, 50_000, 500_000, along_first_axis=True)
 LONG_ROW = Shape(1, 1_000_000, 16_000_000)
 HISTORY = ("before", "merged")
@@ -118,26 +118,26 @@ def case(
 
 def elision(device: str) -> Suite:
     """Where skipping the counts helps, and where it does not."""
-    wide, dense = WIDE[device], DENSE[device]
+    wide, crowded = WIDE[device], CROWDED[device]
     targets = (1.1, None, 0.95, 10) if device == "cpu" else (None, 1.1, 2.5, None)
     compared = partial(case, history=True)
     return {
         "wide sum, in place": partial(compared, wide, "sum", targets[0], in_place=True),
         "wide sum": partial(compared, wide, "sum", targets[1]),
-        "dense sum": partial(compared, dense, "sum", targets[2]),
+        "crowded sum": partial(compared, crowded, "sum", targets[2]),
         "wide mean, in place": partial(compared, wide, "mean", targets[3], in_place=True),
     }
 
 
 def suite(device: str) -> Suite:
-    wide, dense, on_cpu = WIDE[device], DENSE[device], device == "cpu"
+    wide, crowded, on_cpu = WIDE[device], CROWDED[device], device == "cpu"
     return elision(device) | {
         "wide amax, in place": partial(case, wide, "amax", 1.1 if on_cpu else None, in_place=True),
         "wide float16 sum, in place": partial(
             case, wide, "sum", 10 if on_cpu else None, in_place=True, dtype=np.float16
         ),
-        "dense mean": partial(case, dense, "mean", 3 if on_cpu else None),
-        "dense amax": partial(case, dense, "amax", None if on_cpu else 3),
+        "crowded mean": partial(case, crowded, "mean", 3 if on_cpu else None),
+        "crowded amax": partial(case, crowded, "amax", None if on_cpu else 3),
         "graph sum": partial(case, GRAPH, "sum", 1.0),
         "graph mean": partial(case, GRAPH, "mean", None),
         "one long row, sum": partial(case, LONG_ROW, "sum", None),

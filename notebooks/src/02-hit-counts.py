@@ -132,9 +132,9 @@ check("counts.counter-bytes", counter_bytes)
 
 # %% [markdown]
 """
-Call such a row **wide**: it has far more cells than updates. A **dense** row has at least as many updates as cells; here the word is about hits, not about lesson 01's gaps. A call works **in place** if it changes its input, and **out of place** if it fills a separate array.
+Call such a row **wide**: it has far more cells than updates. A **crowded** row has at least as many updates as cells. A call works **in place** if it changes its input, and **out of place** if it fills a separate array.
 
-**Exercise 4.** Which sum gains most from the patch: `"wide, in place"`, `"wide, out of place"` or `"dense"`?
+**Exercise 4.** Which sum gains most from the patch: `"wide, in place"`, `"wide, out of place"` or `"crowded"`?
 """
 
 # %%
@@ -310,7 +310,7 @@ check("counts.test", test_scatter)
 """
 ## Measure · minute 42
 
-Here are the compiled kernels, on wide rows (131,072 cells and 1,024 updates) and on dense ones. `before` and `merged` share their inner loop with `tuned`, our own version. Find the case that you predicted, and the cases where the patch gains little or nothing.
+Here are the compiled kernels, on wide rows (131,072 cells and 1,024 updates) and on crowded ones. `before` and `merged` share their inner loop with `tuned`, our own version. Find the case that you predicted, and the cases where the patch gains little or nothing.
 """
 
 # %% tags=["slide"]
@@ -321,7 +321,7 @@ lesson.plot_gain("gpu")
 
 # %% [markdown] tags=["slide"]
 """
-Out of place, copying the row costs more than its counters did. A dense row saves only the increments, which is a modest gain at best. A mean still counts, so there `merged` is `before`.
+Out of place, copying the row costs more than its counters did. A crowded row saves only the increments, which is a modest gain at best. A mean still counts, so there `merged` is `before`.
 
 Even the best CPU gain is far below what bytes suggest: in exercise 3, (408,000 + 20,000) ÷ 20,000 is about 21×. A CPU zeroes many counters with each instruction, in cache, while each update waits for a distant cell. Upstream's kernel zeroes **one counter at a time**. It also cuts the row into chunks of 22,790 cells, each of which scans every index.
 
@@ -335,7 +335,7 @@ lesson.explore_ascend()
 """
 <details><summary>Compare your answer</summary>
 
-The size of the gain depends on the guess, but its shape does not: several times or more on wide rows, and under 2× on dense ones. A timing from one kind of processor does not transfer to another. The count of skipped work does.
+The size of the gain depends on the guess, but its shape does not: several times or more on wide rows, and under 2× on crowded ones. A timing from one kind of processor does not transfer to another. The count of skipped work does.
 </details>
 
 ## Review · minute 51
@@ -409,7 +409,7 @@ In the last pass, divide by `counts[cell] + 1`, and then set `counts[cell] = 0`.
 
 
 # %%
-def sparse_mean(row, index, src, counts):
+def wide_mean(row, index, src, counts):
     # BEGIN SOLUTION: raise NotImplementedError  # about 7 lines
     counts[index] = 0
     for cell, value in zip(index, src, strict=True):
@@ -421,7 +421,7 @@ def sparse_mean(row, index, src, counts):
     # END SOLUTION
 
 
-check("counts.sparse-mean", sparse_mean)
+check("counts.wide-mean", wide_mean)
 
 # %% [markdown] tags=["solution"]
 """

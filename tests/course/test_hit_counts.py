@@ -24,7 +24,7 @@ BY_CELLS = """
             if reduce == "mean":
                 row[cell] /= counts[cell] + include_self
 """
-SPARSE_MEAN = """
+WIDE_MEAN = """
     def answer(row, index, src, counts):
         counts[index] = 1
         for cell, value in zip(index, src):
@@ -92,8 +92,8 @@ def test_elision(changes, reply):
         ([("counts[index] = 1", "row = row.copy()")], "in place"),
     ],
 )
-def test_sparse_mean(changes, reply):
-    assert reply in repr(grading.grade_sparse_mean(edited(SPARSE_MEAN, *changes)))
+def test_wide_mean(changes, reply):
+    assert reply in repr(grading.grade_wide_mean(edited(WIDE_MEAN, *changes)))
 
 
 @pytest.mark.parametrize(

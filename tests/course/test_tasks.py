@@ -13,7 +13,7 @@ RELEASED_IDS = """
     start.read-cuda gemm.first-verdict gemm.offset gemm.scratch-bytes gemm.which-k
     gemm.strided-store gemm.break gemm.risky-lines gemm.review gemm.register-tile
     counts.table counts.first-verdict counts.counter-bytes counts.where counts.elide counts.test
-    counts.risky-line counts.review counts.sparse-mean
+    counts.risky-line counts.review counts.wide-mean
     launch.first-verdict launch.blocks launch.unchanged launch.block-sum launch.rule launch.break
     launch.highest-slot launch.risky-line launch.review launch.share
     fusion.first-verdict fusion.bytes fusion.matcher fusion.refactor fusion.break fusion.flag

@@ -25,7 +25,7 @@ TASKS: dict[str, Task] = {
             "wide, in place": "There the counters were the only cost that grew with the width.",
             "wide, out of place": "The counters go, but the row is still copied, cell by cell. "
             "Is there a case with nothing left that grows with the width?",
-            "dense": "With several updates for each cell, how much of the work is zeroing?",
+            "crowded": "With several updates for each cell, how much of the work is zeroing?",
         },
         right="wide, in place",
     ),
@@ -49,5 +49,5 @@ TASKS: dict[str, Task] = {
         if_changes_requested="Defensible: nothing in the patch would fail if line 3 were undone. "
         "Ask for that one test, and say that the code itself is right.",
     ),
-    "sparse-mean": Code("row, index, src, counts", grading.grade_sparse_mean),
+    "wide-mean": Code("row, index, src, counts", grading.grade_wide_mean),
 }

@@ -99,8 +99,8 @@ def explore_ascend() -> Explorer:
     }
     presets = {
         "Our wide row": {"width": 131_072, "updates": 1024, "bulk": 64},
-        "Very wide and sparse": {"width": WIDTHS[-1], "updates": 128, "bulk": 64},
-        "A dense row": {"width": 2048, "updates": 8192, "bulk": 64},
+        "A very wide row": {"width": WIDTHS[-1], "updates": 128, "bulk": 64},
+        "A crowded row": {"width": 2048, "updates": 8192, "bulk": 64},
     }
     draw = partial(_draw_model, case.ratio("before", "merged").value)
     return Explorer(draw, 3.1, controls, presets)

@@ -114,10 +114,10 @@ def grade_elision(scatter_row: Function) -> Feedback:
     return passed("Right in every mode, and no counter is touched unless the result depends on it.")
 
 
-def grade_sparse_mean(sparse_mean: Function) -> Feedback:
+def grade_wide_mean(wide_mean: Function) -> Feedback:
     for data in ROWS:
         note(_describe(data))
-        fault, writes = _try_row(sparse_mean, data, "mean", True)
+        fault, writes = _try_row(wide_mean, data, "mean", True)
         if fault:
             return not_yet(f"With {_describe(data)}: {fault}")
         if writes > (budget := 3 * len(data[1])):

@@ -12,7 +12,7 @@ from companion.hardware.threads import run_on_threads
 from companion.kernels.combining import MEAN
 from companion.kernels.layout import three_axis_views
 from companion.kernels.scatter import cpu_lanes, cpu_rows, rules
-from companion.kernels.scatter.plan import SPARSE, Plan
+from companion.kernels.scatter.plan import WIDE, Plan
 
 UPDATES_PER_THREAD = 30_000  # about 30 µs of work
 # Threads that split narrower panels would fight over cache lines, and be slower than one thread.
@@ -76,10 +76,10 @@ def _scatter(
 ) -> int:  # fmt: skip
     (outer, width, lanes), updates = target.shape, index.shape[1]
     staged = plan.widened or reduction == MEAN
-    compacts = staged and not plan.whole_row and SPARSE * updates < width
+    compacts = staged and not plan.whole_row and WIDE * updates < width
     is_float, identity = rules.total_type(dtype).kind == "f", rules.identity(reduction, dtype)
     shares_index = index.strides[2] == 0
-    # Rows with their own sparse indices, and exact integer means, go one by one.
+    # Wide rows with their own indices, and exact integer means, go one by one.
     by_lanes = lanes > 1 and (shares_index or not compacts) and (is_float or not staged)
     if by_lanes and shares_index:
         index = index[:, :, :1]

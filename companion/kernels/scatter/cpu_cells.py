@@ -1,4 +1,4 @@
-"""What both CPU scatters share: one cell's arithmetic, and compacting a sparse row."""
+"""What both CPU scatters share: one cell's arithmetic, and compacting a wide row."""
 
 from typing import Any
 
@@ -41,7 +41,7 @@ def empty_table(updates: int) -> Array:
 
 @compiled
 def compact(row: Array, index: Array, table: Array, cells: Array, slots: Array) -> int:
-    """Number the distinct cells that are hit, so that a sparse row becomes a short dense one.
+    """Number the distinct cells that are hit, so that a wide row becomes a short, crowded one.
 
     cells[slot] is a slot's cell, and slots[j] is update j's slot. Gives the number of slots.
     """

@@ -12,7 +12,7 @@ from companion.kernels.combining import MEAN, REPLACE, SUM
 from companion.kernels.layout import restride, three_axis_views
 from companion.kernels.scatter import gpu_global, gpu_shared, rules
 from companion.kernels.scatter.gpu_global import LOAD, RESET, STORE, UPDATE
-from companion.kernels.scatter.plan import SPARSE, Plan
+from companion.kernels.scatter.plan import WIDE, Plan
 
 GRID_LIMIT = 65_535  # blocks along y and z
 SCRATCH_CELLS = 1 << 23  # rows go through the scratch in batches of this size, or one at a time
@@ -39,7 +39,7 @@ def prefers_shared(target: DeviceView, updates: int, chunk: int, visits_every_ce
         lanes == 1 and outer * chunks >= FEWEST_BLOCKS and width + updates >= FEWEST_CELLS
     )
     rescans_little = (chunks - 1) * updates <= width + 2 * updates
-    return fills_the_gpu and rescans_little and (visits_every_cell or SPARSE * updates >= width)
+    return fills_the_gpu and rescans_little and (visits_every_cell or WIDE * updates >= width)
 
 
 class Gpu:
@@ -92,7 +92,7 @@ class Gpu:
             if source is not target:
                 self.copy(origin, to)
             if staged:
-                by_cell = plan.whole_row or SPARSE * at.shape[1] >= to.shape[1]
+                by_cell = plan.whole_row or WIDE * at.shape[1] >= to.shape[1]
                 self._staged((to, at, values), rule, identity, by_cell)
             else:
                 self._direct((to, at, values), rule, identity)

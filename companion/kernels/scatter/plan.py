@@ -9,7 +9,7 @@ REDUCTIONS = {
     "max": AMAX, "min": AMIN, "replace": REPLACE,
 }  # fmt: skip
 COUNTER_BYTES = 4
-SPARSE = 4  # a row is sparse if it has this many cells for each update
+WIDE = 4  # a row is wide if it has this many cells for each update
 
 
 class Plan(NamedTuple):
@@ -32,7 +32,7 @@ class CounterTraffic(NamedTuple):
 
 
 def traffic(plan: Plan, reduction: int, rows: int, width: int, updates: int) -> CounterTraffic:
-    """For rows of `width` cells, with `updates` each. On a sparse row, tuned moves at most this."""
-    cells = updates if not plan.whole_row and SPARSE * updates < width else width
+    """For rows of `width` cells, with `updates` each. On a wide row, tuned moves at most this."""
+    cells = updates if not plan.whole_row and WIDE * updates < width else width
     size = COUNTER_BYTES * rows * (plan.counted and updates > 0)
     return CounterTraffic(size * cells, size * 2 * updates, size * cells * (reduction == MEAN))
