@@ -65,7 +65,7 @@ def browser_page():
         browser.close()
 
 
-def run_all_cells(page, name):
+def await_notebook(page, name):
     page.wait_for_function(
         """name => {
             const panel = window.jupyterapp?.shell.currentWidget;
@@ -74,4 +74,8 @@ def run_all_cells(page, name):
         }""",
         arg=name,
     )
+
+
+def run_all_cells(page, name):
+    await_notebook(page, name)
     page.evaluate("async () => { await jupyterapp.commands.execute('notebook:run-all-cells') }")
