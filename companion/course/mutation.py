@@ -1,5 +1,7 @@
 """Grading a learner's test: it must accept the right code, and reject each wrong version."""
 
+import contextlib
+import textwrap
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -9,18 +11,35 @@ from companion.course.guard import note
 
 def _fails(test: Callable[[Any], Any], candidate: Any) -> bool:
     try:
-        test(candidate)
+        with contextlib.redirect_stdout(None):  # the learner has seen it print, on the right code
+            test(candidate)
     except AssertionError:
         return True
     return False
+
+
+def _must_accept(test: Callable[[Any], Any], right: Callable[..., Any], noun: str) -> None:
+    """A bare `assert` says nothing of the value that it refused, so the message does."""
+    case, latest = f"the correct {noun}, which your test must accept", []
+
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        latest[:] = [right(*args, **kwargs)]
+        return latest[0]
+
+    note(case)
+    try:
+        test(watched)
+    except AssertionError:
+        for result in latest:
+            note(f"{case} (its last call gave `{textwrap.shorten(repr(result), 120)}`)")
+        raise
 
 
 def grade_test(
     test: Callable[[Any], Any], right: Any, suspects: Mapping[Any, tuple[str, str]], noun: str
 ) -> Feedback:
     """Each suspect has its fault, and a pointer towards it that stops short of the answer."""
-    note(f"the correct {noun}, which your test must accept")
-    test(right)
+    _must_accept(test, right, noun)
     note(f"one of the wrong {noun}s")
     caught = [fault for wrong, (fault, _) in suspects.items() if _fails(test, wrong)]
     pointers = [pointer for fault, pointer in suspects.values() if fault not in caught]

@@ -24,6 +24,8 @@ class Number:
     def __call__(self, answer: Any) -> Feedback:
         if isinstance(answer, tuple) or (isinstance(answer, str) and "," in answer):
             return not_yet("Give one number, without commas. Python allows `1_000` for a thousand.")
+        if isinstance(answer, list) and len(answer) == 1:  # as when several lines were asked for
+            answer = answer[0]
         try:
             value = float(answer)
         except (TypeError, ValueError, OverflowError):

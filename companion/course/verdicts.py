@@ -19,7 +19,7 @@ FIRST_VERDICT = Choice(
 class Review:
     """A verdict and a comment. Either verdict can be defended, so each has a reply."""
 
-    if_approved: str
+    if_approved: str  # both follow the words "Your verdict is"
     if_changes_requested: str
     evidence: str = r"\d"  # a pattern that a comment with an input or a timing is sure to match
     missing: str = "Your comment has no digits in it. Give an input to try, or a timing."
@@ -35,7 +35,7 @@ class Review:
             return not_yet(self.missing)
         return Feedback(
             Status.NOTED,
-            f"{reply.message}\nNo program can grade prose, so ask three things of your comment. "
-            "Could the author reproduce it? Does it say what happens and what should? Is it clear "
-            "whether it blocks the merge?",
+            f"Your verdict is {reply.message}\nYour comment has not been graded, because it is "
+            "prose. Ask three things of it yourself. Could the author reproduce it? Does it say "
+            "what happens and what should? Is it clear whether it blocks the merge?",
         )

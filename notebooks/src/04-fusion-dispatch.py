@@ -121,14 +121,14 @@ lesson.explore_loop()
 """
 <details><summary>Compare your answers</summary>
 
-1. The short pattern hides the long one. Every value is still right, so no test of values can notice; there is just one more launch.
+1. The short pattern hides the long one. Every value is still right, so no test of values can notice; there is just one more launch, and one more intermediate to write and read.
 2. A fused kernel stores only its last node.
 3. The patterns with a `matmul`. Their kernels multiply a single row by a matrix, which is what a model does as it writes text.
 </details>
 
 ## Build · minute 21
 
-**Exercise 3.** Write a matcher. You have a kernel for `rms_norm(x) * w`. `w` may be anything that broadcasts to `x`. The kernel reads float32, computes one row for each row of `x`, and stores only the product. Return whether it may replace two neighbouring nodes.
+**Exercise 3.** Write a matcher. You have a kernel for `rms_norm(x) * w`. It reads float32, takes any `w` that broadcasts to `x`'s shape, and stores only the product, which has that shape too. A graph may ask for something else. Return True if the kernel may replace two neighbouring nodes.
 
 | A node has | Which is |
 |:-|:-|
@@ -176,7 +176,7 @@ check("fusion.matcher", can_fuse)
 
 # %% [markdown]
 """
-**Exercise 4.** Now review the refactor. `old(outputs, fuse)` and `new(outputs, fuse)` each give a loop's list of dispatches, and `lesson.random_graph(seed)` gives the outputs of a graph full of patterns and near misses. Write a test, with `assert`. It must accept the real refactor, and reject five that went wrong.
+**Exercise 4.** Now review the refactor. `old(outputs, fuse)` and `new(outputs, fuse)` each give a loop's list of dispatches, and `lesson.random_graph(seed)` gives the outputs of a graph full of patterns and near misses. Write a test, with `assert`. It must accept the real refactor, and reject six that went wrong.
 
 <details><summary>Hint 1: a question</summary>
 
@@ -287,7 +287,7 @@ lesson.plot_gain()
 
 # %% [markdown] tags=["slide"]
 """
-On large arrays, bytes predict the gain well. A matrix product must read its whole matrix either way, so fusing one small add saves almost nothing. On one row, bytes are the wrong count: the time goes on launching, and on the CPU mostly on Python's checks, which both sides pay.
+On large arrays, bytes predict the gain well. A matrix product must read its whole matrix either way, so fusing one small add saves almost nothing. On one row, bytes are the wrong count: the time goes on launching, and on the CPU mostly on checking the arguments in Python, which both sides pay for.
 
 When a benchmark claims to beat PyTorch, ask which PyTorch. Run op by op, it pays for the intermediates. `torch.compile` fuses them too, and then both sides move the same bytes.
 """
@@ -351,7 +351,7 @@ lesson.review()
 
 With a table, a new pattern is one entry and its kernel. In our engine, a kernel that works value by value needs only a **formula**, which is compiled for the CPU or the GPU.
 
-**Stretch.** Write the formula for `scale(square(a - b), factor, bias)`, where `scale` multiplies by its factor and adds its bias. `values` holds one number from `a` and one from `b`. The factor is `scalars[0]`, and the bias is `scalars[1]`.
+**Stretch.** Write the formula for `scale(square(a - b), factor, bias)`, where `scale` multiplies by its factor and adds its bias. `values` holds one number from `a` and one from `b`. `scalars` holds three: the factor, the bias, and one that you can ignore.
 
 <details><summary>Hint 1: a question</summary>
 

@@ -36,7 +36,7 @@ g.compile([y])
 
 # %% [markdown] tags=["slide"]
 """
-`decode_attention` looks back over each text so far. Its **tiling**, the way its work is shared among threads, depends on the texts' lengths, and those are in the GPU's memory.
+`decode_attention` looks back over each text so far. Its **tiling**, which is CANN's word for a launch shape and its tile sizes, depends on the texts' lengths, and those are in the GPU's memory.
 
 By default the **host**, the CPU that issues launches, reads the lengths back and chooses the tiling just before the op runs. If the tiling is **sunk**, the **device** that runs the op, here the GPU, chooses for itself. Inside one launch the host gets no turn. So see what the old rule does with an op that is not sunk.
 """
@@ -58,7 +58,7 @@ Here is the patch, in our Python. The rule returns a reason to exclude an op, or
 |:-|:-|:-|
 | `collective` | `_hccl` | Exchanges data between chips |
 | `supported` | `supportSuperKernel` | Was written to run inside a super kernel |
-| `simt` | `local_memory_size > 0` | Is "single instruction, multiple threads", as on a GPU |
+| `simt` | `local_memory_size > 0` | Is written in a GPU's style, "single instruction, multiple threads": a special case on Ascend |
 | `supports_device_tiling` | `IsSupportTilingOnAicpu` | Has tiling that could be sunk |
 | `tiling_sunk` | `_tiling_sink_op` | Has had it sunk |
 """
@@ -71,7 +71,7 @@ g.compile([unsunk], strategy="merged")
 
 # %% [markdown]
 """
-The op is excluded, and the scope is **cut** in two around it; each part is named after the nodes that bound it. The patch comes with three new tests, all about sunk tiling.
+The op is excluded, and the scope is **cut** in two around it; each part's name has the node numbers just before and after it, even where no such node exists. The patch comes with three new tests, all about sunk tiling.
 
 **Exercise 1.** On what you have seen so far: `"approve"` or `"request changes"`?
 """
@@ -95,7 +95,7 @@ check("super.bytes", megabytes)
 """
 ## Explore · minute 13
 
-A launch costs the host some microseconds. The host does not wait for the op, so it can issue the next launch while the GPU works.
+Lesson 04's model counted what a launch costs the GPU, about 2 µs. It costs the host too, and from Python far more. But the host does not wait for the op, so it can issue the next launch while the GPU works.
 
 1. With tiny ops, what is the GPU doing most of the time?
 2. How long must an op take for the super kernel to gain nothing? Why can it even lose?
@@ -116,7 +116,7 @@ lesson.explore_launches()
 
 A rule of five flags has 32 possible inputs: the **rows** of its truth table.
 
-**Exercise 3.** Write the merged rule as one expression, without looking back at the diff. A collective always joins. Any other op must be supported and not SIMT; and if its tiling could be sunk, it must have been.
+**Exercise 3.** Write the merged rule as one expression that is True if the op may join, without looking back at the diff. A collective always joins. Any other op must be supported and not SIMT; and if its tiling could be sunk, it must have been.
 
 <details><summary>Hint 1: a question</summary>
 
@@ -186,7 +186,7 @@ check("super.changed-rows", changed)
 """
 ## Break · minute 27
 
-Here are the patch's three tests, in our terms. `op()` is an ordinary op: supported, with every other flag false. `group` runs the pass on a chain of ops, and lists the super kernels that it makes, each as the places of its members.
+Here are the patch's three tests, in our terms. `op()` is an ordinary op: supported, with every other flag false. `group` runs the pass on a chain of ops, and lists the super kernels that it makes, each as the places of its members, from 0. An excluded op cuts the chain, so with one in the middle of three you get `[[0], [2]]`.
 """
 
 
@@ -223,7 +223,7 @@ for test in test_sunk_ops_join, test_unsupported_op_is_excluded, test_simt_op_is
 
 # %% [markdown]
 """
-**Exercise 6.** Write the missing test. It must accept the merged code, and reject the old code and three botched versions of the patch.
+**Exercise 6.** Write the missing test. It must accept the merged code, and reject the old code and three botched versions of the patch. To see what the merged code gives, try `lesson.new_pass([op(), op(simt=True)])`.
 
 <details><summary>Hint 1: a question</summary>
 
@@ -277,7 +277,7 @@ check("super.split", kernels)
 
 # %% [markdown] tags=["slide"]
 """
-Now try it. On the right is the truth table, with a dot on each row that the patch's tests reach.
+Now try it. On the right, the truth table's 32 rows are folded into a grid of squares. The patch's tests reach those with a dot.
 
 1. Choose the unsunk attention, and switch between the rules. Which square changes? Has it a dot?
 2. Move op 4 to a stream of its own. Why does its cut disappear?
@@ -291,12 +291,12 @@ lesson.explore_scopes()
 <details><summary>Compare your answers</summary>
 
 1. The one in the orange frame. Every dot differs from it in both tiling flags.
-2. Alone on its stream, it is in nobody's way. Where it needs a member's result, or a member needs its result, an **event** makes one stream wait for the other.
+2. Alone on its stream, it is in nobody's way. Where it needs a member's result, or a member needs its result, one stream waits until the other passes a mark, called an **event**.
 </details>
 
 ## Measure · minute 42
 
-We time a chain of 32 ops, from the first launch to the last result. Two rivals take part on the GPU. PyTorch launches op by op, from C++ behind each Python call. A **CUDA graph** is a recording of launches, which the GPU's driver replays for the host's price of one. Before you run the cell, put the four in order.
+We time a chain of 32 ops, from the first launch to the last result. We run it as 32 launches, and as one super kernel. On the GPU there are two rivals. PyTorch launches op by op, from C++ behind each Python call. A **CUDA graph** is a recording of launches, which the GPU's driver replays for the host's price of one. Before you run the cell, put the four in order.
 """
 
 # %% tags=["slide"]
@@ -306,7 +306,7 @@ lesson.plot_chain()
 """
 The super kernel gains most on small arrays, and the gain fades as the work grows. Much of it is Python's cost of launching, as PyTorch's cheaper launches show. On Ascend, upstream's own example takes 5.6% less time.
 
-On our H100 **the CUDA graph wins at every size**. It removes the same host work, and each op keeps the launch shape that suits it. So on CUDA, try a graph first. A graph also gives the host no turn, so it needs sunk tiling just as much. Here is what sinking saves.
+On our H100 **the CUDA graph wins at every size**. It removes the same host work, and each op keeps the launch shape that suits it. So on CUDA, try that first. A CUDA graph also gives the host no turn, so it needs sunk tiling just as much. Here is what sinking saves.
 """
 
 # %% tags=["slide"]
@@ -318,7 +318,7 @@ Alone, the difference is the read-back: the host waits for the GPU, and then the
 
 ## Review · minute 48
 
-Fifteen days later came a second patch. The first had excluded too much: an attention that is compiled afresh, and does not reuse a prebuilt **binary** (compiled code), can have its tiling fixed beforehand. Our `tuned` has this rule.
+Fifteen days later came a second patch. The first had excluded too much. Upstream's attention can also be given no lengths, so that there is nothing to read back. As we read it, that fails only if it reuses a prebuilt **binary** (compiled code). Compiled afresh, it may join. Our `tuned` has this rule.
 """
 
 # %% tags=["slide"]
@@ -376,7 +376,7 @@ lesson.review()
 
 Our super kernel is compiled once, with the code of some two dozen ops inside. A scope is only a table of instructions for it, so a new scope compiles nothing.
 
-**Stretch.** Write a small one, for a single block with one thread for each column of `memory`. Each row of `table` is an op, `(source, target, shift)`. In it, thread `t` sets `memory[target, t]` to the sum of two values of row `source`: its own, and the one `shift` columns to the right, wrapping round.
+**Stretch.** Write a small one, for a single block with one thread for each column of `memory`. Each row of `table` is an op, `(source, target, shift)`. In it, thread `t` sets `memory[target, t]` to the sum of two values of row `source`: its own, and the one `shift` columns to the right, wrapping round. `source` and `target` always differ.
 
 <details><summary>Hint 1: a question</summary>
 

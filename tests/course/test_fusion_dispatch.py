@@ -59,6 +59,7 @@ def test_matchers(change, reply):
     [
         (("", ""), "Passed"),
         (("500, 560", "1"), "How many does your test try"),
+        (("new(y, True) == old(y, True)", "len(new(y)) == len(old(y))"), "right number"),
         (("False", "True"), "What other argument"),
         (("assert ", ""), "must `assert`"),
     ],

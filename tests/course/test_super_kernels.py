@@ -76,6 +76,16 @@ def test_tests(line, reply):
     assert reply in repr(grading.grade_missing_test(edited(TEST, (line, ""))))
 
 
+def test_a_wrong_expectation_is_shown_the_right_result():
+    wrong = edited(TEST, ("group([op()])", "group([op(), op(simt=True), op()]) == [[0, 2]]"))
+    assert "its last call gave `[[0], [2]]`" in check("super.test", wrong).message
+
+
+def test_a_test_prints_only_for_the_correct_version():
+    talkative = edited(TEST, ("assert group([op()])", "print(group([op()]))"))
+    assert check("super.test", talkative).printed == "[[0]]\n"
+
+
 @pytest.mark.parametrize(
     ("groups", "reply"),
     [
@@ -86,6 +96,7 @@ def test_tests(line, reply):
         ([[1, 2, 3], [4], [5, 6], [8]], "4 is not"),
         ([[1, 2, 3], [5, 6], [8], [8]], "each once"),
         ([1, 2, 3], "list of lists"),
+        ([[0, 1, 2], [4, 5], [7]], "start at 1"),
     ],
     **ids,
 )

@@ -48,7 +48,7 @@ def test_at_most_one_option_passes(name):
     assert statuses.count(Status.PASSED) == (task.right is not None)
 
 
-@pytest.mark.parametrize("answer", [12_000, 1.2e4, np.int32(12_000), " 12000 ", "12_000"])
+@pytest.mark.parametrize("answer", [12_000, 1.2e4, np.int32(12_000), " 12000 ", "12_000", [12e3]])
 def test_a_number_as_people_type_it(answer):
     assert check("start.bytes", answer).status is Status.PASSED
 

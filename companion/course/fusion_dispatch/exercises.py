@@ -34,10 +34,10 @@ TASKS: dict[str, Task] = {
         nudge="Work out what `try_fuse` returns for a group of one, and see who reads that.",
     ),
     "review": Review(
-        if_approved="Defensible: the dispatches are the same, and the flag is better for numbers. "
+        if_approved="defensible: the dispatches are the same, and the flag is better for numbers. "
         "A good approval says how you know the first, and names the value whose meaning changed.",
-        if_changes_requested="Defensible, if it is about the flag: a change of behaviour is easier "
-        "to find and to undo in a commit of its own. Say that the move itself is right.",
+        if_changes_requested="defensible, if it is about the flag: a change of behaviour is easier "
+        "to find and to undo in a commit of its own. A good request grants that the move is right.",
     ),
     "formula": Code("values, scalars", grading.grade_formula),
 }

@@ -1,6 +1,7 @@
 """What fusing gains: modelled from launches and bytes, and measured."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -47,9 +48,8 @@ def _draw_model(figure: Figure, adds: int, rows: int, addend: str) -> Caption:
     axes.barh(names, launching, color=ORANGE, hatch="//", label="launching")
     bars = axes.barh(names, moving, left=launching, color=BLUE, label="moving bytes")
     axes.bar_label(bars, [*map(format_time, total)], padding=3)
-    axes.set(
-        xlim=(0, 1.2 * total[0]), ylim=(1.6, -0.6), xlabel=f"µs for {adds} adds, on rows of 4,096"
-    )
+    axes.set(xlim=(0, 1.2 * total[0]), ylim=(1.6, -0.6))
+    axes.set_xlabel(f"µs for {adds} adds; each row holds {fusion.WIDTH:,} values")
     axes.legend(loc="upper left", bbox_to_anchor=(1.02, 1))
     return Caption(
         f"{MODELLED}, with the costs of an {name}",
@@ -96,8 +96,9 @@ def _draw_gain(figure: Figure, both: list[Results]) -> Caption:
             mec="black",
             label="predicted from bytes",
         )
+        look: Any = {"color": "white", "weight": "bold", "bbox": {"color": BLUE, "pad": 0}}
         for place, gain in enumerate(gains):
-            axes.text(0.06, place, f"{gain:.2f}×", va="center", color="white", weight="bold")
+            axes.text(0.06, place, f"{gain:.2f}×", va="center", **look)
         axes.axvline(1, color=GREY, linewidth=0.8)
         axes.set(
             xlim=(0, max(3.2, axes.get_xlim()[1])), ylim=(3.6, -0.6), xlabel="speed-up from fusing"

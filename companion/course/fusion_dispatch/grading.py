@@ -25,7 +25,7 @@ PAIRS = [
     ("[norm * norm]", False, "The kernel would look for its weight in memory, in vain."),
     ("[norm * w, norm]", False, "The caller wants the norm, which `uses` does not count."),
     ("[(y := norm * w) + y]", True, "The mul is stored, so it may be used any number of times."),
-    ("[norm * taller]", False, "The kernel makes a row for each of x's; this product has more."),
+    ("[norm * taller]", False, "`x` is 3×5 and `taller` 3×3×5: this product has more rows than x."),
     ("[norm * w16]", False, "It would misread float16 weights. Check each operand's `dtype`."),
     ("[x16 * norm]", False, "The weight may be either operand, so check the types of both."),
 ]

@@ -86,8 +86,9 @@ SUSPECTS: dict[str, tuple[list[Pattern], str]] = {
     ),
     "E": (
         table_with((MATMUL_GLU, {"checks_overlap": False})),
-        "Inputs and outputs have memory of their own. So the row that is multiplied must be "
-        "computed, of the glu's size, and unused afterwards; and an op must follow the glu.",
+        "Both products must read the very same tensor, so give it a name. Inputs and outputs have "
+        "memory of their own, so that row must be computed, of the glu's size, and unused "
+        "afterwards; and an op must follow the glu.",
     ),
 }
 
@@ -102,7 +103,7 @@ def symptom(y: Tensor, patterns: list[Pattern]) -> str | None:
     try:
         wrong = y.graph.compile([y], True, patterns=patterns)
     except IndexError:
-        return "crashed while planning"
+        return "crashed while matching its pattern"
     if wrong.dispatches == right.dispatches:
         return None
     if len(wrong.dispatches) > len(right.dispatches):

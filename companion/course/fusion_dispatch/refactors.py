@@ -9,7 +9,7 @@ from companion.course.fusion_dispatch.loop import ORDERS
 from companion.course.mutation import grade_test
 from companion.graph import PATTERNS, Pattern, Tensor, dispatch, eligibility, history
 from companion.graph.nodes import schedule
-from companion.graph.patterns import RELU_SQUARE, SOFTCAP
+from companion.graph.patterns import RELU_SQUARE, SOFTCAP, UNARY_MUL
 from companion.graph.walk import Dispatch, Walk
 
 Dispatcher = Callable[..., list[Dispatch]]
@@ -63,6 +63,10 @@ SUSPECTS = {
     _dispatcher(dispatch.merged, table_with((SOFTCAP, {"checks": [eligibility.chain]}))): (
         "lost one condition of a pattern",
         _MORE_GRAPHS,
+    ),
+    _dispatcher(dispatch.merged, table_with((RELU_SQUARE, {"name": UNARY_MUL.name}))): (
+        "dispatches one pattern as another",
+        "always makes the right number of launches. Do you compare the whole lists, many times?",
     ),
     _dispatcher(_ignores_the_flag): (
         "fuses when told not to",

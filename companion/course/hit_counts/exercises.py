@@ -44,10 +44,10 @@ TASKS: dict[str, Task] = {
         nudge="Give one line number from the diff's left margin.",
     ),
     "review": Review(
-        if_approved="Defensible: the code is right, and the author saw the trap. A good approval "
+        if_approved="defensible: the code is right, and the author saw the trap. A good approval "
         "still asks for the test that would stop the next person falling in.",
-        if_changes_requested="Defensible: nothing in the patch would fail if line 3 were undone. "
-        "Ask for that one test, and say that the code itself is right.",
+        if_changes_requested="defensible: nothing in the patch would fail if line 3 were undone. "
+        "A good request asks for that one test, and grants that the code itself is right.",
     ),
     "wide-mean": Code("row, index, src, counts", grading.grade_wide_mean),
 }

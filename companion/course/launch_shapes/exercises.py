@@ -57,10 +57,10 @@ TASKS: dict[str, Task] = {
         nudge="That line picks no slot. Give the number, from the left margin, of one that does.",
     ),
     "review": Review(
-        if_approved="Defensible: the code is right, and the gain is large and explained. A good "
+        if_approved="defensible: the code is right, and the gain is large and explained. A good "
         "approval still asks for the reason behind the array's size to be written beside it.",
-        if_changes_requested="Defensible, if what you ask is small: a guard or a comment, and a "
-        "test with two rows of 64. Say that you found no wrong result.",
+        if_changes_requested="defensible, if what you ask is small: a guard or a comment, and a "
+        "test with two rows of 64. A good request says that you found no wrong result.",
     ),
     "share": Code("total, slots", grading.grade_share),
 }

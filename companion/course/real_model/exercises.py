@@ -47,10 +47,10 @@ TASKS: dict[str, Task] = {
         right="super kernels",
     ),
     "review": Review(
-        if_approved="Defensible, if the project serves GPUs or other programs that lean on this "
+        if_approved="defensible, if the project serves GPUs or other programs that lean on this "
         "kernel. A good approval still asks for the title to say what was measured.",
-        if_changes_requested="Defensible: the title claims what the benchmark does not show, and "
-        "the 200 lines must be kept up for years. Say which measurement would persuade you.",
+        if_changes_requested="defensible: the title claims what the benchmark does not show, and "
+        "the 200 lines must be kept up for years. A good request names the timing that it lacks.",
         evidence=r"\d|per ?cent|hundredth",
         missing="Put a number in your comment: the norms' share, or the gain that you expect.",
     ),

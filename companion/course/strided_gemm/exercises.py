@@ -44,9 +44,9 @@ TASKS: dict[str, Task] = {
     "break": patches.grade_cases,
     "risky-lines": verdict.grade_lines,
     "review": Review(
-        if_approved="Defensible: it turns an abort into a right answer for the GRU, and the NaN "
+        if_approved="defensible: it turns an abort into a right answer for the GRU, and the NaN "
         "fault is older than the patch. A good approval names what should follow.",
-        if_changes_requested="Defensible: the patch has no test and no timing. A good request is "
+        if_changes_requested="defensible: the patch has no test and no timing. A good request is "
         "small and specific, since the GRU cannot run until this is merged.",
     ),
     "register-tile": Code("a, b, c", grading.grade_register_tile),

@@ -38,17 +38,17 @@ TASKS: dict[str, Task] = {
         {
             "aborts": "That is what the user asked for. But which check decides to abort, and does "
             "it know about tiling?",
-            "splits": "With the option set, the first check leaves the label on. So who would cut?",
-            "admits it": "The first check defers to the second, and the second still has the old "
-            "rule. The bug that the patch fixed is back, for the users who asked for strictness.",
+            "splits": "With the option set, the rule excludes nothing. So who would cut?",
+            "admits it": "The rule defers to the later check, which is a copy of the old rule. "
+            "The bug that the patch fixed is back, for the users who asked for strictness.",
         },
         right="admits it",
     ),
     "review": Review(
-        if_approved="Defensible, for a fix that users are waiting for. A good approval still gives "
+        if_approved="defensible, for a fix that users are waiting for. A good approval still gives "
         "the test that fails without it, and names the second copy of the rule.",
-        if_changes_requested="Defensible: the patch could be reverted and no test would notice. "
-        "Give the author the op that shows it, so that the request costs them five minutes.",
+        if_changes_requested="defensible: the patch could be reverted and no test would notice. "
+        "A good request gives the op that shows it, so that it costs the author five minutes.",
         evidence="sunk|sink|tiling",
         missing="Describe the op that the author should try. Which flags does it have?",
     ),

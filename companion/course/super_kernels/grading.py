@@ -73,6 +73,8 @@ def grade_split(groups: Any) -> Feedback:
     except (TypeError, ValueError, OverflowError):
         return not_yet("Give a list of lists of numbers, as in `[[1, 2], [3]]`.")
     members, listed = {x for group in want for x in group}, [x for group in got for x in group]
+    if 0 in listed:
+        return not_yet("Use the table's numbers, which start at 1.")
     for stray in sorted(set(listed) - members):
         return not_yet(f"{stray} is not an op that may join, so it is in no super kernel.")
     for missing in sorted(members - set(listed)):

@@ -65,6 +65,12 @@ def _cell(marks: Marks) -> tuple[int, int]:
     return x, 4 * marks.collective + 2 * marks.supported + marks.simt
 
 
+def _true_flags(*flags: str) -> list[str]:
+    """A label for each combination, in the order of `_cell`."""
+    combinations = itertools.product([False, True], repeat=len(flags))
+    return [", ".join(itertools.compress(flags, bits)) or "none" for bits in combinations]
+
+
 def _draw_table(axes: Any, strategy: str, chosen: Marks) -> None:
     for marks in (op(**row) for row in ROWS):
         x, y = _cell(marks)
@@ -73,19 +79,17 @@ def _draw_table(axes: Any, strategy: str, chosen: Marks) -> None:
     axes.plot(*zip(*map(_cell, TESTED), strict=True), "o", color="black")
     axes.plot(*_cell(chosen), "s", markersize=15, mfc="none", mec=ORANGE, mew=2.5)
     axes.set(xlim=(-0.5, 3.5), ylim=(7.5, -0.5))
-    axes.set_xticks(range(4), ["\n".join(bits) for bits in itertools.product("01", repeat=2)])
-    axes.set_yticks(range(8), ["  ".join(bits) for bits in itertools.product("01", repeat=3)])
+    axes.set_xticks(range(4), _true_flags("device tiling", "sunk"), rotation=30, ha="right")
+    axes.set_yticks(range(8), _true_flags("collective", "supported", "simt"))
     axes.tick_params(length=0, labelsize=8)
-    axes.set_xlabel("supports_device_tiling (above)\ntiling_sunk (below)", fontsize=8)
-    axes.set_ylabel("collective, supported, simt", fontsize=8)
-    axes.set_title("A square for each row", fontsize=9)
+    axes.set_title("The flags that are true", fontsize=9)
 
 
 def _draw(figure: Figure, strategy: str, kind: str, stream: int) -> Caption:
     chain = [*TWO_STREAMS[:3], (stream, kind), *TWO_STREAMS[4:]]
     scopes = scopes_of(chain, strategy)
-    _draw_lanes(figure.add_axes((0.09, 0.2, 0.6, 0.75)), chain, scopes)
-    _draw_table(figure.add_axes((0.8, 0.33, 0.17, 0.59)), strategy, KINDS[kind])
+    _draw_lanes(figure.add_axes((0.09, 0.2, 0.51, 0.75)), chain, scopes)
+    _draw_table(figure.add_axes((0.83, 0.33, 0.15, 0.59)), strategy, KINDS[kind])
     groups = [list(kernel.members) for kernel in scopes.super_kernels]
     outcome = f"The super kernels are {', '.join(map(str, groups))}."
     if KINDS[kind].needs_host_tiling and any(4 in group for group in groups):
@@ -95,7 +99,7 @@ def _draw(figure: Figure, strategy: str, kind: str, stream: int) -> Caption:
         Patch(**_OUT, label="excluded"),
         Line2D([], [], color=RED, linestyle="--", label="cut"),
         Line2D([], [], color="black", marker="o", ls="", label="in the patch's tests"),
-        Line2D([], [], marker="s", ms=9, mfc="none", mec=ORANGE, mew=2, ls="", label="op 4's row"),
+        Line2D([], [], marker="s", ms=9, mfc="none", mec=ORANGE, mew=2, ls="", label="op 4"),
     ]
     figure.legend(handles=handles, loc="lower left", ncols=5, columnspacing=1.2)
     return Caption(MODELLED, outcome)
