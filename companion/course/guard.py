@@ -51,6 +51,12 @@ def note(case: str) -> None:
         (_folder / "case").write_text(case, encoding="utf-8")
 
 
+def quoted(error: BaseException) -> str:
+    """For a message. The simulator's note on an error names the thread that raised it."""
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")[:300]
+    return " ".join([f"`{text}`", *getattr(error, "__notes__", [])])
+
+
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         """Send compiled functions as Python, where every index is checked and can be traced."""
@@ -172,5 +178,4 @@ def _serve() -> None:
         faulthandler.dump_traceback_later(time_limit_s + 5, file=2, exit=True)
         _finish(folder, function(*args), None)
     except BaseException as error:
-        text = f"{type(error).__name__}: {error}".removesuffix(": ")[:300]
-        _finish(folder, None, f"raised `{text}`", traceback.extract_tb(error.__traceback__))
+        _finish(folder, None, f"raised {quoted(error)}", traceback.extract_tb(error.__traceback__))

@@ -81,7 +81,7 @@ class Race:
             '<table class="tex2jax_ignore mathjax_ignore" style="margin-left:0">'
             f"<thead><tr>{cells('th', header)}</tr></thead><tbody>"
             + "".join(f"<tr>{cells('td', row)}</tr>" for row in body)
-            + f"</tbody></table><i>{MEASURED}, on one CPU thread</i>"
+            + f"</tbody></table><i>{MEASURED}, on one CPU core</i>"
         )
 
 
@@ -124,7 +124,7 @@ def _rig(device: str) -> Iterator[Rig | None]:
 
 
 def _label(rig: Rig) -> str:
-    return f"{MEASURED}, on {'one CPU thread' if rig.device == 'cpu' else rig.name()}"
+    return f"{MEASURED}, on {'one CPU core' if rig.device == 'cpu' else rig.name()}"
 
 
 def measured_or_recorded(

@@ -20,7 +20,8 @@ def _fails(test: Callable[[Any], Any], candidate: Any) -> bool:
 
 def _must_accept(test: Callable[[Any], Any], right: Callable[..., Any], noun: str) -> None:
     """A bare `assert` says nothing of the value that it refused, so the message does."""
-    case, latest = f"the correct {noun}, which your test must accept", []
+    case = f"the correct {noun}, which your test must accept"
+    latest: list[Any] = []
 
     def watched(*args: Any, **kwargs: Any) -> Any:
         latest[:] = [right(*args, **kwargs)]

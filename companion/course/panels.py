@@ -24,7 +24,7 @@ def recorded_on_both(topic: str, names: Sequence[str]) -> list[Results]:
     found = []
     for run in (results.recorded(topic, device) for device in DEVICES):
         cases = {each.case: each for each in run.measurements if each.threads in (1, None)}
-        label = f"recorded on {run.device_name}" + ", one thread" * (run.device == "cpu")
+        label = f"recorded on {run.device_name}" + ", one core" * (run.device == "cpu")
         found.append(Results(label, [cases[name] for name in names]))
     return found
 

@@ -6,6 +6,7 @@ warp gets as far as it can before the next one starts.
 """
 
 import threading
+from collections.abc import Callable
 from contextlib import ExitStack, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
@@ -32,35 +33,42 @@ def launch(kernel: Any, blocks: Any, threads: Any, *args: Any, shared_bytes: int
 
 
 class _Turns:
-    """Mixed into numba's thread, which holds the indices and keeps any exception."""
+    """Mixed into numba's thread, which holds the indices. It starts on its first turn."""
 
     abort: bool
+    ident: int | None
+    start: Callable[[], None]
+    _target: Callable[[], Any]
     at_barrier = False
     offer: tuple[int, Any, int] | None = None  # at a shuffle: its mask, value and distance
     received: Any = None
-    exception: Any
+    exception: Exception | None
 
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self._go, self._paused = threading.Lock(), threading.Lock()
         self._go.acquire()
         self._paused.acquire()
-        self.start()  # type: ignore[attr-defined]
 
     def run(self) -> None:
         try:
-            self._go.acquire()
-            if not self.abort:
-                super().run()  # type: ignore[misc]
+            if self._target() is not None:
+                raise TypeError("a kernel cannot return a value; it stores its results in an array")
+        except Exception as error:
+            error.add_note(f"in {_name(self)}")
+            self.exception = error
         finally:
             self._paused.release()
 
     def take_turn(self) -> None:
         self.at_barrier, self.offer = False, None
-        self._go.release()
+        if self.ident is None:
+            self.start()
+        else:
+            self._go.release()
         self._paused.acquire()
-        if self.exception and not self.abort:
-            raise self.exception[0].with_traceback(self.exception[1])
+        if self.exception:
+            raise self.exception
 
     def _wait(self) -> None:
         self._paused.release()
@@ -95,9 +103,12 @@ def _run_warp(warp: list[Any]) -> None:
             thread.received = source[1] if source else value
 
 
+def _name(thread: Any) -> str:
+    return f"thread {thread.thread_id} of block {thread.blockIdx.x}"
+
+
 def _skipped(what: str, thread: Any) -> BarrierError:
-    who = f"thread {thread.thread_id} of block {thread.blockIdx.x}"
-    return BarrierError(f"{who} skips a {what} at which others wait")
+    return BarrierError(f"{_name(thread)} skips a {what} at which others wait")
 
 
 def _run_block(kind: type, manager: Any, block: tuple, *args: Any) -> None:
@@ -114,7 +125,7 @@ def _run_block(kind: type, manager: Any, block: tuple, *args: Any) -> None:
             if finished:
                 raise _skipped("barrier", finished[0])
     except Exception:
-        for thread in threads:  # let each one that is waiting end
+        for thread in filter(threading.Thread.is_alive, threads):  # let each one that waits end
             thread.abort = True
             thread._go.release()
             thread.join()

@@ -116,12 +116,12 @@ check("start.floor", floor_seconds)
 
 # %% [markdown] tags=["slide"]
 """
-A kernel's FLOPs divided by its bytes is its **intensity**. The machine's FLOP rate divided by its bandwidth is its **balance**. Below the balance, a kernel waits for memory and is **memory-bound**; above it, **compute-bound**. A plot of best speed against intensity has the shape of a roof, and is called a **roofline**.
+A kernel's FLOPs divided by its bytes is its **intensity**. The machine's FLOP rate divided by its bandwidth is its **balance**. Below the balance, a kernel waits for memory and is **memory-bound**; above it, **compute-bound**. A floor on time is a roof on speed, so a plot of best speed against intensity is called a **roofline**.
 
 The next cell measures your own roof. The dot is one layer of a neural network: a batch of rows times a 4096×4096 weight matrix. A larger batch uses each weight more often.
 
 1. From which batch is the layer compute-bound on your CPU? On the GPU?
-2. On the GPU, how much higher is the floor for 16 rows than for one?
+2. On the GPU, how much higher is the floor for 16 rows than for one? It is given under the plot.
 """
 
 # %% tags=["slide"]
@@ -147,7 +147,9 @@ Faster arithmetic would do nothing for the kernels on the slope. Near the bend, 
 
 ## How timings mislead · minute 15
 
-`race` times functions against the first one. **The size decides.** Both of these add the same 16 million numbers; the second adds a small piece 256 times. Predict which is faster.
+`race` times functions against the first one. The range in brackets is its doubt about the ratio, to which we will come back.
+
+**The size decides.** Both of these do 16 million additions, but the second repeats one small piece 256 times. Predict which is faster.
 """
 
 # %% tags=["slide"]
@@ -172,7 +174,7 @@ race({"into an old array": lambda: np.add(x, y, out=out), "into a new one": lamb
 
 # %% [markdown]
 """
-**The first call is different.** It may compile code, start threads and fill caches. Here is a tiny kernel. The library numba, which builds all of this course's kernels, compiles it to machine code when it is first called.
+**The first call is different.** It may compile code, load libraries and fill caches. Here is a tiny kernel. The library numba, which builds all of this course's kernels, compiles it to machine code when it is first called.
 """
 
 # %%
@@ -193,7 +195,7 @@ for call in 1, 2, 3:
 
 # %% [markdown]
 """
-**Nothing takes the same time twice.** Other programs interrupt, and the clock speed drifts. So `race` warms up, lets the rivals take turns, and gives an interval that should hold the true ratio 19 times in 20. Here a function races itself. Run it a few times. Timings vary and counts do not, so this course grades your kernels by counts.
+**Nothing takes the same time twice.** Other programs interrupt, and the clock speed drifts. So `race` warms up, and lets the rivals take turns for 16 rounds. It gives the median of the rounds' ratios, and an interval that should hold the true ratio 19 times in 20. Here a function races itself. Run it a few times. Timings vary and counts do not, so this course grades your kernels by counts.
 """
 
 # %% tags=["slide"]
@@ -214,7 +216,7 @@ check("start.claim", conclusion)
 
 CUDA is NVIDIA's way to program its GPUs. You write what *one* **thread** does, and **launch** thousands, which all run that same function. Threads come in **blocks** of a size that you choose, and the blocks of one launch make up the **grid**.
 
-A thread finds its work from three numbers: its block's place in the grid, the block's size, and its own place in the block. (`.x` picks the first of up to three axes.) The kernel below records them. `simulate` runs it with no GPU, as 2 blocks of 3 threads. The simulator shows what a kernel does, never how fast.
+A thread finds its work from three numbers: its block's place in the grid, the block's size, and its own place in the block. (`.x` picks the first of up to three axes.) The kernel below records them. `@cuda.jit` marks it as a GPU kernel, which returns nothing and stores its results in an array. `simulate` runs it with no GPU, as 2 blocks of 3 threads. The simulator shows what a kernel does, never how fast.
 """
 
 
@@ -303,7 +305,7 @@ Arrays passed to a kernel live in **global memory**, which is large and slow. Ea
 
 Warps run in no fixed order, so a thread may read a place before its neighbour has filled it. `cuda.syncthreads()` is a **barrier**: no thread of the block passes until all have arrived. Keep it outside any `if` that some threads skip.
 
-This kernel reverses each block's values. `cuda.grid(1)` is short for the index that you computed above.
+This kernel reverses each block's values. Without its barrier, early threads read whatever was left in that memory, perhaps by an earlier block. `cuda.grid(1)` is short for the index that you computed above.
 """
 
 

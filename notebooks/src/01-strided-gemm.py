@@ -66,7 +66,7 @@ print("merged:", gru_step(gates.copy(), state, *weights, strategy="merged")[0])
 
 # %% [markdown] tags=["slide"]
 """
-What is `ldc`? Memory is one long line, and a matrix is laid along it row after row. The distance from the start of one row to the start of the next is the row **stride**, which BLAS calls the **leading dimension**: `ldc`, for C. So
+What is `ldc`? Memory is one long line, and a matrix is laid along it row after row. The distance from the start of one row to the start of the next is the row **stride**, which BLAS calls the **leading dimension**: `ldc`, for C. (In lesson 00's last kernel it was `pitch`.) So
 
 > C[i, j] is at **offset** i · ldc + j from C's first value.
 
@@ -135,9 +135,9 @@ check("gemm.which-k", hurts_when_k_is)
 """
 ## Explore · minute 16
 
-Why not simply delete the check? Below is a kernel that assumes ldc = N. It passes the dense test.
+Why not simply delete the `ldc != n` test? Below is a kernel that assumes ldc = N. It passes the dense test.
 
-1. Choose *A GRU's first band*. Whose values does it overwrite? Would anything crash?
+1. Choose *A GRU's first band*, where F = 2. Whose values does it overwrite? Would anything crash?
 2. Find a strided C on which it is still right. What does that tell you about tests?
 """
 
@@ -152,7 +152,7 @@ lesson.explore_stores()
 2. One with a single row. There ldc is never used, so a test with a batch of one proves nothing about strides.
 </details>
 
-Now the cost. The copies run before and after the product, so their time adds to it. To stay simple, this model adds the product's own write of C too. Its second slider is the machine's balance, which you measured in lesson 00.
+Now the cost. The copies run before and after the product, so their time adds to it. To stay simple, this model lets nothing overlap at all: unlike lesson 00's floor, it adds the product's own write of C to its arithmetic. Its second slider is the machine's balance, which you measured in lesson 00.
 
 1. At your CPU's balance, how large must K be before the copies add less than 10%?
 2. Does a machine with faster arithmetic make the copies matter more, or less?
@@ -174,6 +174,7 @@ lesson.explore_cost()
 **Exercise 5.** Write the GEMM that needs no copy. `a` and `b` are 2-D, and `c` is flat, as C++ sees it: it runs from C's first value to its last, gaps included.
 
 - Store each value of C exactly once, and leave the gaps alone.
+- Make no temporary as large as C. A row at a time is fine.
 - Keep BLAS's promise: when beta is 0, the old C must not affect the result.
 """
 
@@ -296,7 +297,7 @@ strided_against_dense(k=1024, strategy="merged")
 
 # %% [markdown]
 """
-That one timing would probably have closed the thread. But you know where to look. The merged diff shows no copy; predict what a small K does to it.
+That one timing would probably have ended the discussion. But you know where to look. The merged diff shows no copy; predict what a small K does to it.
 """
 
 # %% tags=["slide"]
@@ -326,7 +327,7 @@ for strategy in "scratch_copy", "slice", "merged", "tuned":
 """
 The copy did not go away; it moved into the library. As we read Eigen's source of the time, it writes a product directly only into unbroken memory. Given a slice, or a sum such as `+=`, it fills a temporary first. So with beta = 1 the first attempt has two: its own and Eigen's. (`"slice"`, the second attempt, is the merged code without its dense branch.)
 
-Here are the versions across K, on your CPU and on a GPU. Expect the shape of the model's curve, but not its heights: the model knows nothing of caches.
+Here are the versions across K, on your CPU and on a GPU. Expect the shape of the model's curve, but not its heights: the model knows nothing of caches. Every time is divided by our own dense time, so the library's line also shows how much faster or slower it is anyway.
 """
 
 # %% tags=["slide"]
@@ -373,7 +374,7 @@ lesson.diff()
 
 # %% [markdown]
 """
-**Exercise 7.** Which lines can let an old NaN through when beta is 0? Give a list of line numbers.
+**Exercise 7.** Which lines do arithmetic on the old C, and so keep its NaN, when beta is 0? Give a list of line numbers.
 """
 
 # %%
@@ -422,7 +423,7 @@ lesson.plot_steps("cpu")
 """
 So the fast kernel makes copies too! But a packed value of B is then used by M rows, whereas a copied value of C is used once. Ask of any copy how much work it is spread over.
 
-Below are the tuned inner loop and its store. `strip` and `panel` are the packed pieces of A and B, and `lanes` is the number of values in a vector. `splat` and `a_value` repeat one value across a vector, and `fma(x, y, z)` is x·y + z. Where does the store keep BLAS's promise?
+Below are the tuned inner loop and its store. `strip` and `panel` are the packed pieces of A and B, and `lanes` is the number of values in a vector, as a warp has 32. `splat` and `a_value` repeat one value across a vector, and `fma(x, y, z)` is x·y + z. Where does the store keep BLAS's promise?
 """
 
 # %%
@@ -438,7 +439,7 @@ lesson.plot_steps("gpu")
 
 # %% [markdown]
 """
-**Stretch.** Compute C = A·B, all 2-D, in 4×4 tiles. A tile may load at most 8 values from `a` and `b` for each step of K. M and N need not be multiples of 4. Here `a` and `b` count their loads, so they offer only `.shape` and square brackets; slices are fine.
+**Stretch.** Compute C = A·B, all 2-D, in 4×4 tiles. A tile may load at most 8 values from `a` and `b` for each step of K, and keeps none for the next tile. M and N need not be multiples of 4, and `c` starts full of rubbish. Here `a` and `b` count their loads, so they offer only `.shape` and square brackets; slices are fine.
 
 <details><summary>Hint 1: a question</summary>
 

@@ -53,11 +53,13 @@ def test_other_right_kernels_pass():
 @pytest.mark.parametrize(
     ("change", "diagnosis"),
     [
-        (("i >= x.size", "i > x.size"), "reached outside an array"),
+        (("i >= x.size", "i > x.size"), "in thread 1 of block 1. A GPU would not tell you"),
         (("cuda.grid(1)", "cuda.threadIdx.x"), "starts from 0 in every block"),
         (("cuda.grid(1)", "cuda.blockIdx.x * 4 + cuda.threadIdx.x"), "blocks of 32"),
         (("y[i] = x", "for i in range(len(x)): y[i] = x"), "needs no loop"),
-        (("y[i] = x", "return x"), "Nothing was stored"),
+        (("y[i] = x", "z = x"), "Nothing was stored"),
+        ((" + y[i]", " + y[i]; return y"), "cannot return a value"),
+        (("x[i] * a", "x[i] * b"), "is not defined` in thread 0 of block 0"),
         (("cuda.grid(1)", "cuda.blockIdx * cuda.blockDim"), "write `cuda.blockIdx.x`"),
         (("x[i] * a", "x * a"), "whole array"),
         ((" + y[i]", ""), "that is there"),

@@ -36,9 +36,12 @@ CLAMPED_TILES = """
 """
 
 
-@pytest.mark.parametrize("text", [BY_ROWS, BY_INDEX_ARRAY], ids=["rows", "index array"])
-def test_other_right_kernels_pass(text):
-    assert check("gemm.strided-store", edited(text)).status is Status.PASSED
+def test_another_right_kernel_passes():
+    assert check("gemm.strided-store", edited(BY_ROWS)).status is Status.PASSED
+
+
+def test_right_values_by_way_of_a_copy_do_not():
+    assert "temporary as large as C" in check("gemm.strided-store", edited(BY_INDEX_ARRAY)).message
 
 
 @pytest.mark.parametrize(
@@ -55,6 +58,7 @@ def test_other_right_kernels_pass(text):
         (("alpha * (a[i] @ b)", "a[i] @ b"), "alpha is not applied"),
         (("a[i] @ b", "a[i, -1] * b[-1]"), "only the last term"),
         (("a[i] @ b", "(a[i] @ b).cumsum()"), "Reset it"),
+        (("+ old", "+ old if beta else 0"), "drops `x` too"),
         (("range(m)", "range(m - 1)"), "never stored"),
         (("row[:] =", "row ="), "nothing was stored"),
         (("    for i", "    c[:] = c\n    c[n:ldc] = 0\n    for i"), "someone else's"),
@@ -138,6 +142,7 @@ def test_a_review_needs_evidence():
         ([("range(0, m, 4)", "range(0, m - 3, 4)")], "edges"),
         ([("b[p, columns]", "b[p, columns] + 0 * b[p, columns]")], "over budget"),
         ([("    for i", "    a, b = a[:], b[:]\n    for i")], "Registers have no room"),
+        ([("sum(products)", "a @ b")], "the whole of `a` or `b`"),
     ],
 )
 def test_register_tile(changes, reply):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from companion.course.feedback import Feedback, not_yet, passed
-from companion.course.guard import note
+from companion.course.guard import note, quoted
 from companion.course.tracing import Counted
 from companion.hardware.cuda import cuda
 from companion.hardware.limits import WARP
@@ -36,7 +36,7 @@ def _run(function: Function, values: np.ndarray) -> tuple[np.ndarray, int] | str
         )
     except IndexError as error:
         return (
-            f"a thread reached outside the {SLOTS} slots: `{error}` (tid is the thread). A GPU "
+            f"you reached outside the {SLOTS} slots: {quoted(error)}. A GPU "
             "would not tell you. Which threads need to touch a slot at all?"
         )
     if not all(isinstance(row[0], numbers.Real) for found in results for row in found):

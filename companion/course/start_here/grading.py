@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from companion.course.feedback import Feedback, not_yet, passed
-from companion.course.guard import note
+from companion.course.guard import note, quoted
 from companion.course.tracing import Counted
 from companion.hardware.simulator import BarrierError, launch
 
@@ -70,10 +70,7 @@ def _launch_or_explain(kernel: Any, blocks: int, threads: int, *args: Any) -> st
             cause += " Check each index against the length of its own array."
         else:
             cause = "Each block has a small tile of its own. Index it with `t`, not `i`."
-        return (
-            f"a thread reached outside an array: `{error}` (tid is the thread, ctaid its block). "
-            f"A GPU would not tell you. {cause}"
-        )
+        return f"you reached outside an array: {quoted(error)}. A GPU would not tell you. {cause}"
     except TypeError as error:
         if "Dim3" in str(error):
             return "an index has three axes, and you need one: write `cuda.blockIdx.x`, and so on."
@@ -100,7 +97,7 @@ def grade_scale_and_add(kernel: Any) -> Feedback:
         if difference := _first_difference("y", y.values, want):
             cause = "Each thread should add `a * x[i]` to the `y[i]` that is there."
             if not y.writers:
-                cause = "Nothing was stored. A kernel returns nothing: assign to `y[i]`."
+                cause = "Nothing was stored. Assign to `y[i]`."
             elif blocks > 1 and (y.values == old).any():
                 cause = (
                     "`threadIdx.x` starts from 0 in every block. Skip `blockDim.x` values for "

@@ -58,11 +58,11 @@ def _draw(figure: Figure, k: int, balance: int) -> Caption:
 
 
 def explore_cost() -> Explorer:
-    controls = {"k": slider("K", DEPTHS), "balance": slider("FLOPs per byte", BALANCES)}
+    controls = {"k": slider("K", DEPTHS), "balance": slider("Balance", BALANCES)}
     presets = {
         "A small K": {"k": 32, "balance": 5},
         "A GRU on a CPU": {"k": 512, "balance": 5},
-        "A GRU on a GPU": {"k": 512, "balance": 15},
+        "A GRU on a GPU": {"k": 512, "balance": 20},
         "A big square test": {"k": 4096, "balance": 5},
     }
     return Explorer(_draw, 2.9, controls, presets)

@@ -7,6 +7,7 @@ import numpy as np
 
 from companion.course.feedback import Feedback, not_yet, passed
 from companion.course.guard import note
+from companion.course.strided_gemm.timings import temporaries
 from companion.course.strided_gemm.trial import Case, Trial, agree
 from companion.course.tracing import Counted
 
@@ -24,6 +25,7 @@ CASES = [
     Case(m=7, n=1, k=13, ldc=2, alpha=0.3, beta=1),
     Case(m=5, n=11, k=37, ldc=17, alpha=1.5, beta=3),
 ]
+LARGE = Case(m=64, n=128, k=1, ldc=130)  # so that a copy of C stands out from Python's own needs
 
 
 def _misplaced(trial: Trial) -> str | None:
@@ -54,6 +56,7 @@ def _likely_cause(trial: Trial) -> str:
     want = trial.want[trial.offsets]
     dense_old = trial.old[: case.m * case.n].reshape(case.m, case.n)
     guesses = [
+        (0 * product, "So is all of C. Note that `x + y if beta else 0` drops `x` too."),
         (
             want.T.reshape(got.shape),
             "The values are stored column by column. Which index takes ldc?",
@@ -114,6 +117,13 @@ def grade_strided_gemm(kernel: Kernel) -> Feedback:
                 f"Right values, over budget: {stores} stores to C where {budget} will do, with "
                 f"{case}. Keep the running sum in a variable, and store it once."
             )
+    note(str(LARGE))
+    trial = Trial(LARGE)
+    if temporaries(lambda: trial.run(kernel, traced=False), like=trial.old):
+        return not_yet(
+            f"Right values, but with {LARGE} you hold a temporary as large as C. That is the copy "
+            "which we set out to avoid. Finish one value, or one row, and store it."
+        )
     return passed(
         f"Right on all {len(CASES)} cases, with one store for each value and none in a gap. "
         "Strided output cost you one multiplication, `i * ldc`, which dense output needs too."
@@ -129,6 +139,10 @@ def grade_register_tile(kernel: Kernel) -> Feedback:
         c, want = np.full((m, n), np.nan), a.values @ b.values
         try:
             kernel(a, b, c)
+        except TypeError as error:
+            if "Counted" not in str(error):
+                raise
+            return not_yet("You used the whole of `a` or `b`. Load parts of them, with brackets.")
         except (IndexError, ValueError) as error:
             if m % 4 == n % 4 == 0:
                 raise
@@ -141,7 +155,7 @@ def grade_register_tile(kernel: Kernel) -> Feedback:
             if np.isnan(c[i, j]):
                 ragged = m % 4 or n % 4
                 cause = (
-                    "The tiles at the edges are smaller." if ragged else "Assign each tile to C."
+                    "The tiles at the edges are smaller." if ragged else "Assign to C, with `=`."
                 )
             return not_yet(
                 f"With {case}: C[{i},{j}] should be {want[i, j]:g} and is {c[i, j]:g}. {cause}"

@@ -74,7 +74,7 @@ SUSPECTS = {
         "of both N and alpha to show that?",
     ),
     chunks_of_k: (
-        "applies beta again for each chunk of K",
+        "multiplies the earlier chunks' sum by beta",
         "applies beta once for each chunk. How many chunks do your cases have, and for which "
         "beta is repeating it harmless?",
     ),

@@ -40,14 +40,17 @@ def _draw_versions(figure: Figure, results: Results) -> Caption:
     figure.subplots_adjust(left=0.08, right=0.72, top=0.9, bottom=0.18)
     axes.axhline(1, color=GREY, linestyle="--", label="before, on a dense C")
     peer = cases[-1].fastest_peer
+    highest = 1.0
     for name in ["scratch_copy", "merged", "tuned", *filter(None, [peer])]:
         ratios = [case.ratio(name, BASELINE) for case in cases]
         colour, marker = STRATEGY_STYLES["library" if name == peer else name]
         errors = np.array([(r.value - r.low, r.high - r.value) for r in ratios]).T
         values = [ratio.value for ratio in ratios]
         axes.errorbar(DEPTHS, values, errors, color=colour, marker=marker, capsize=3, label=name)
+        highest = max(highest, *values)
     side = cases[0].case.split()[-1].split("×")[0]
-    axes.set(xscale="log", xlabel="K", ylabel="time ÷ dense time (lower is better)", ylim=(0, None))
+    axes.set(xscale="log", xlabel="K", ylabel="time ÷ dense time (lower is better)")
+    axes.set_ylim(0, 1.15 * highest)  # one interrupted round must not flatten every curve
     axes.set_title(f"Writing a strided {side}×{side} C, with beta = 0", loc="left")
     plain_log_ticks(axes.xaxis, DEPTHS)
     axes.legend(
