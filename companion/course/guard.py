@@ -161,8 +161,11 @@ def _finish(folder: Path, value: Any, problem: str | None, stack: Iterable[Any] 
 
 def _give_up(folder: Path, time_limit_s: float) -> None:
     stacks = map(traceback.extract_stack, sys._current_frames().values())
-    problem = f"was stopped after {time_limit_s} s (does a loop never end?)"
-    _finish(folder, None, problem, [frame for stack in stacks for frame in stack])
+    frames = [frame for stack in stacks for frame in stack]
+    cause = "does a loop never end?"
+    if any(frame.name == "compile" and "numba" in Path(frame.filename).parts for frame in frames):
+        cause = "a kernel was still compiling; finished ones are kept, so run the cell again"
+    _finish(folder, None, f"was stopped after {time_limit_s} s ({cause})", frames)
 
 
 def _serve() -> None:

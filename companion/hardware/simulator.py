@@ -133,6 +133,8 @@ def _run_block(kind: type, manager: Any, block: tuple, *args: Any) -> None:
 
 
 def shuffle_down(mask: int, value: Any, distance: int) -> Any:
+    if not isinstance(distance, int | np.integer):
+        raise TypeError(f"a shuffle's distance must be an integer, not {distance}; halve with //")
     thread: Any = threading.current_thread()
     return thread.shuffle_down(mask, value, distance)
 

@@ -62,7 +62,10 @@ Replace `...` with your answer, or the `raise` line with your code, and run the 
 No cell needs an earlier answer, so skip whatever you like. Coding tasks have three folded hints, and there is a [solved copy](solutions/00-start-here.ipynb) of every lesson.
 
 To see how far you are, save your notebooks and run `%run -m companion.cli progress .` in a cell. It prints one line.
+"""
 
+# %% [markdown]
+"""
 **Exercise 1.** `x` and `y` each hold 1,000 float32 values, of 4 bytes each. How many bytes travel between memory and the processor, in either direction, during `y += x`? Try a wrong answer too.
 """
 
@@ -117,7 +120,10 @@ check("start.floor", floor_seconds)
 # %% [markdown] tags=["slide"]
 """
 A kernel's FLOPs divided by its bytes is its **intensity**. The machine's FLOP rate divided by its bandwidth is its **balance**. Below the balance, a kernel waits for memory and is **memory-bound**; above it, **compute-bound**. A floor on time is a roof on speed, so a plot of best speed against intensity is called a **roofline**.
+"""
 
+# %% [markdown] tags=["slide"]
+"""
 The next cell measures your own roof. The dot is one layer of a neural network: a batch of rows times a 4096×4096 weight matrix. A larger batch uses each weight more often.
 
 1. From which batch is the layer compute-bound on your CPU? On the GPU?
@@ -215,7 +221,10 @@ check("start.claim", conclusion)
 ## A first GPU kernel · minute 22
 
 CUDA is NVIDIA's way to program its GPUs. You write what *one* **thread** does, and **launch** thousands, which all run that same function. Threads come in **blocks** of a size that you choose, and the blocks of one launch make up the **grid**.
+"""
 
+# %% [markdown] tags=["slide"]
+"""
 A thread finds its work from three numbers: its block's place in the grid, the block's size, and its own place in the block. (`.x` picks the first of up to three axes.) The kernel below records them. `@cuda.jit` marks it as a GPU kernel, which returns nothing and stores its results in an array. `simulate` runs it with no GPU, as 2 blocks of 3 threads. The simulator shows what a kernel does, never how fast.
 """
 
@@ -304,7 +313,10 @@ check("start.first-kernel", scale_and_add)
 Arrays passed to a kernel live in **global memory**, which is large and slow. Each block also has a little fast **shared memory**, which only its own threads can see. They load a piece of the input into it once, as a **tile**, and all use that.
 
 Warps run in no fixed order, so a thread may read a place before its neighbour has filled it. `cuda.syncthreads()` is a **barrier**: no thread of the block passes until all have arrived. Keep it outside any `if` that some threads skip.
+"""
 
+# %% [markdown] tags=["slide"]
+"""
 This kernel reverses each block's values. Without its barrier, early threads read whatever was left in that memory, perhaps by an earlier block. `cuda.grid(1)` is short for the index that you computed above.
 """
 

@@ -25,7 +25,7 @@ from companion.course import hit_counts as lesson
 """
 ## The change · minute 0
 
-**Scatter-reduce** sends values to places. Each **update** `src[j]` goes to the **cell** `row[index[j]]`, which it **hits**. A **reduction** says how a cell combines its hits: `sum`, `prod`, `mean`, `amax` (the largest) or `amin`. With `replace`, the last hit simply wins.
+**Scatter-reduce** sends values to places. Each **update** `src[j]` goes to the **cell** `row[index[j]]`, which it **hits**. A **reduction** says how a cell combines its hits: `sum`, `prod`, `mean`, `amax` (the largest) or `amin`. There is also `replace`, which combines nothing: the last hit simply wins.
 
 The cell's own old value, called **self**, normally takes part. With `include_self=False` it is left out, though a cell with no hits keeps it. Below, cell 0 is hit by 2 and 6. (The argument `0` is the axis to scatter along.)
 """
@@ -98,7 +98,7 @@ check("counts.table", needs_counts)
 
 # %% [markdown] tags=["slide"]
 """
-The real kernel makes one more decision. For the 16-bit types, float16 and bfloat16, it **widens**: it converts the row to float32, reduces there, and rounds back once. Here are both decisions in our Python, `before` the patch and as `merged`. The `Plan` just carries them to the loop.
+The real kernel makes one more decision. For the 16-bit types, float16 and bfloat16, it **widens** each value: it converts the row to float32, reduces there, and rounds back once. Here are both decisions in our Python, `before` the patch and as `merged`. The `Plan` just carries them to the loop.
 
 | Ours | Upstream's `ScatterElementsV2` |
 |:-|:-|
@@ -132,7 +132,7 @@ check("counts.counter-bytes", counter_bytes)
 
 # %% [markdown]
 """
-Call such a row **wide**: it has far more cells than updates. A **crowded** row has at least as many updates as cells. A call works **in place** if it changes its input, and **out of place** if it fills a separate array.
+Call such a row **wide**: it has far more cells than updates. (Widening was about bits, and is another matter.) A **crowded** row has at least as many updates as cells. A call works **in place** if it changes its input, and **out of place** if it fills a separate array.
 
 **Exercise 4.** Which sum gains most from the patch: `"wide, in place"`, `"wide, out of place"` or `"crowded"`?
 """
@@ -145,7 +145,7 @@ check("counts.where", gains_most)
 """
 ## Explore · minute 17
 
-Five updates arrive at one row. The orange bars are bytes of counters.
+Five updates arrive at one row. Each moves 20 bytes: an index of 8, a value of 4, and its cell, read and written. The orange bars are bytes of counters.
 
 1. With the old kernel, from what width does zeroing alone outweigh the updates?
 2. Why not delete the counters altogether? Find the settings where that goes wrong.
@@ -159,7 +159,7 @@ lesson.explore_counters()
 """
 <details><summary>Compare your answers</summary>
 
-1. From 32 cells, about six for each update.
+1. From 26 cells (32 on the slider), about five for each update.
 2. With no counters, a mean has nothing to divide by and self cannot be left out.
 3. In those same settings, the merged kernel still zeroes the whole row.
 </details>
@@ -271,7 +271,7 @@ for start in np.float16([5]), np.float16([2048]):
 """
 A float16 has 11 significant bits, so from 2048 upwards it holds only even numbers. 2049 rounds back to 2048, twice. A bfloat16 has 8, and stalls at 256. A test with small numbers, or a loose tolerance, sees none of this.
 
-**Exercise 6.** Write the missing test. It is given a function `scatter(row, index, src, reduce, include_self=True)`, which returns a new row of `row`'s type. Use `assert`. Your test must accept the correct kernel, and reject six wrong ones: the two above, and four other careless elisions.
+**Exercise 6.** Write the missing test. It is given a function `scatter(row, index, src, reduce, include_self=True)`, which returns a new row of `row`'s type. Use `assert`, and make a bfloat16 row with `np.array([1, 2], bfloat16)`. Your test must accept the correct kernel, and reject six wrong ones: the two above, and four other careless elisions.
 
 <details><summary>Hint 1: a question</summary>
 
@@ -324,8 +324,11 @@ lesson.plot_gain("gpu")
 Out of place, copying the row costs more than its counters did. A crowded row saves only the increments, which is a modest gain at best. A mean still counts, so there `merged` is `before`.
 
 Even the best CPU gain is far below what bytes suggest: in exercise 3, (408,000 + 20,000) ÷ 20,000 is about 21×. A CPU zeroes many counters with each instruction, in cache, while each update waits for a distant cell. Upstream's kernel zeroes **one counter at a time**. It also cuts the row into chunks of 22,790 cells, each of which scans every index.
+"""
 
-We have no Ascend, so this is a model that counts steps. Loading and storing the row happen in bulk, at a rate that we must guess. Does the guess change the conclusion?
+# %% [markdown] tags=["slide"]
+"""
+We have no Ascend, so this is a model that counts steps: one to zero or raise a counter, one to scan an index and one to apply an update. The row is loaded and stored in bulk, at a rate that we must guess, on the third slider. Does the guess change the conclusion?
 """
 
 # %% tags=["slide"]
@@ -335,7 +338,7 @@ lesson.explore_ascend()
 """
 <details><summary>Compare your answer</summary>
 
-The size of the gain depends on the guess, but its shape does not: several times or more on wide rows, and under 2× on crowded ones. A timing from one kind of processor does not transfer to another. The count of skipped work does.
+The size of the gain depends on the guess, but its shape does not: several times or more on a wide row with up to a thousand updates, and under 2× on a crowded one. With tens of thousands, every chunk's scan of the index swamps the saving. A timing from one kind of processor does not transfer to another. The count of skipped work does.
 </details>
 
 ## Review · minute 51

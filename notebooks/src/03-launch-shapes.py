@@ -38,7 +38,7 @@ print(f"{plan.grid[0]:,} blocks of {plan.block[0]} threads")
 """
 The patch gives blocks a second axis. A **(4, 32)** block has 4 threads along x, which share a row, and 32 such rows along y. Its threads are numbered x first, then cut into warps, so one warp holds eight rows.
 
-In our Python below, `block_side(n)` rounds `n` down to a power of two, at most `MOST_THREADS`, which is 128. `ceil_div` divides and rounds up. If rows are long, and too few to occupy all `chip_threads` of the GPU, `split` shares each among `grid_y` blocks. Blocks cannot wait for each other, so a **second pass**, another launch, then adds up their results.
+In our Python below, `block_side(n)` rounds `n` down to a power of two, at most `MOST_THREADS`, which is 128. `ceil_div` divides and rounds up. If rows are longer than 2,048, and too few to occupy all `chip_threads` of the GPU, `split` shares each among `grid_y` blocks. Blocks cannot wait for each other, so a **second pass**, another launch, then adds up their results.
 """
 
 # %% tags=["slide"]
@@ -69,7 +69,7 @@ table[:, :8]
 
 # %% [markdown] tags=["slide"]
 """
-A shuffle cannot leave its warp. So on a wider row, each warp puts its total in a **slot** of shared memory, and more shuffles combine the slots. The patch changes that step too. `whole_warp` sums 32 lanes into lane 0, and `first_lanes` sums each group of `lanes` into its first. (`op` chooses a sum or, say, a maximum.)
+A shuffle cannot leave its warp. So where more than 32 threads share a row, each warp puts its total in a **slot** of shared memory, and more shuffles combine the slots. The patch changes that step too. `whole_warp` sums 32 lanes into lane 0, and `first_lanes` sums each group of `width` lanes into its first. (`op` chooses a sum or, say, a maximum.)
 
 | Ours | Upstream's |
 |:-|:-|
@@ -241,7 +241,7 @@ check("launch.rule", launch_rule)
 """
 ## Break · minute 36
 
-**Exercise 6.** We made five wrong versions of the merged code, each with one plausible slip. All five sum 64 rows of 1,024 correctly. Catch them all with at most five shapes, as `(rows, length)`, of up to 200,000 values each. To see the launch that a shape gets, call `plan_reduction(shape, 1, strategy="merged")`.
+**Exercise 6.** We made five wrong versions of the merged code, each with one plausible slip. All five sum 64 rows of 1,024 correctly. Catch them all with at most five shapes, as `(rows, length)`, of up to 200,000 values each. To see the launch that a shape gets, call `plan_reduction(shape, 1, strategy="merged")`, and read its `block` and `grid`.
 
 <details><summary>Hint 1: a question</summary>
 
@@ -298,7 +298,7 @@ lesson.plot_model()
 
 # %% [markdown] tags=["slide"]
 """
-Where the model fails, it is too hopeful, because of what it does not count. It knows nothing of uncoalesced loads, nor that a few blocks leave most of the GPU with nothing to do.
+All these launches move nearly the same bytes, so those that the model finds memory-bound form one column. Where it fails, it is too hopeful, because of what it does not count. It knows nothing of uncoalesced loads, nor that a few blocks leave most of the GPU with nothing to do.
 
 Now check the author's three figures against our replay.
 """
@@ -311,7 +311,7 @@ lesson.plot_published()
 The ranking agrees. The ratios differ, because the costs belong to the GPU.
 
 - **Rows of 8,192** get the same launch on both sides, so we read their gain as the four loads.
-- **Rows of 49** go from four blocks to one, for the same four warps. Only the cost of blocks is saved.
+- **Rows of 49.** Every four rows go from four blocks to one, with the same four warps. Only the cost of blocks is saved.
 - **Rows of 12.** For every 16 rows, the old launch starts 16 blocks and the new one 4 warps. At our fitted costs, that is about 10 ns against 1 ns. Upstream's times imply 1.4 ns a block and 0.36 ns a warp.
 """
 
@@ -336,11 +336,23 @@ check("launch.highest-slot", highest_slot)
 
 # %% [markdown] tags=["slide"]
 """
-Now watch what each block touches. Which is the first that overruns the old array? Do the slots beyond its end affect the sum?
+Now watch what each block touches. The merged rule launches at most 128 threads a block.
+
+1. Which of its blocks overruns the old array?
+2. Do the slots beyond its end affect the sum?
 """
 
 # %% tags=["slide"]
 lesson.explore_slots()
+
+# %% [markdown] tags=["slide"]
+"""
+<details><summary>Compare your answers</summary>
+
+1. Only (64, 2). A (128, 1) block has no second row, and narrower rows touch no slot.
+2. No. They are read and ignored, so a test of values would pass.
+</details>
+"""
 
 # %% [markdown]
 """

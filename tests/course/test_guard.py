@@ -3,6 +3,7 @@
 import ctypes
 import sys
 import threading
+import time
 
 import numba
 import numpy as np
@@ -67,6 +68,18 @@ def test_an_endless_loop_is_stopped_and_located(monkeypatch):
     assert "M=2, N=3" in feedback.message
     assert "stopped after 1 s (does a loop never end?) at line" in feedback.message
     assert guard.PRINT_LIMIT <= len(feedback.printed) < guard.PRINT_LIMIT + 20
+
+
+def test_compiling_is_not_taken_for_an_endless_loop(monkeypatch):
+    def compiles_slowly(*_):
+        def stuck():
+            pass
+
+        numba.extending.overload(stuck)(lambda: time.sleep(60))
+        numba.njit(lambda: stuck())()
+
+    monkeypatch.setattr(guard, "TIME_LIMIT_S", 1)
+    assert "still compiling" in check("start.floor", compiles_slowly).message
 
 
 def test_an_operation_that_never_lets_python_run_is_stopped_too(monkeypatch):

@@ -113,7 +113,7 @@ def test_the_learners_test(changes, reply):
     assert reply in repr(check("counts.test", edited(TEST, *changes)))
 
 
-@pytest.mark.parametrize("reduce", patches.COMBINE)
+@pytest.mark.parametrize("reduce", [*patches.COMBINE, "replace"])
 @pytest.mark.parametrize("include_self", [True, False])
 def test_the_plain_model_is_right(rng, reduce, include_self):
     row, index, src = rng.random(9), rng.integers(7, size=12), rng.random(12)

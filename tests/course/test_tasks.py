@@ -8,29 +8,9 @@ from companion.course.checker import tasks
 from companion.course.feedback import Status
 from companion.course.tasks import Choice, Number
 
-RELEASED_IDS = """
-    start.bytes start.floor start.claim start.idle-threads start.first-kernel start.shared-memory
-    start.read-cuda gemm.first-verdict gemm.offset gemm.scratch-bytes gemm.which-k
-    gemm.strided-store gemm.break gemm.risky-lines gemm.review gemm.register-tile
-    counts.table counts.first-verdict counts.counter-bytes counts.where counts.elide counts.test
-    counts.risky-line counts.review counts.wide-mean
-    launch.first-verdict launch.blocks launch.unchanged launch.block-sum launch.rule launch.break
-    launch.highest-slot launch.risky-line launch.review launch.share
-    fusion.first-verdict fusion.bytes fusion.matcher fusion.refactor fusion.break fusion.flag
-    fusion.risky-line fusion.review fusion.formula
-    super.first-verdict super.bytes super.rule super.changed-rows super.old-failures super.test
-    super.split super.stale-copy super.review super.walker
-    exam.quick-return exam.block-height exam.reach exam.fuse-in-scope exam.scales exam.one-update
-    exam.gate exam.block-width exam.simt exam.row-by-row
-"""
-
 
 def of_kind(kind):
     return {name: task for name, task in tasks().items() if isinstance(task, kind)}
-
-
-def test_no_id_in_a_learners_notebook_has_gone():
-    assert set(RELEASED_IDS.split()) <= set(tasks())
 
 
 @pytest.mark.parametrize("name", of_kind(Number))

@@ -46,7 +46,7 @@ TASKS: dict[str, Task] = {
     "review": Review(
         if_approved="defensible: the code is right, and the author saw the trap. A good approval "
         "still asks for the test that would stop the next person falling in.",
-        if_changes_requested="defensible: nothing in the patch would fail if line 3 were undone. "
+        if_changes_requested="defensible: no test would fail if line 3 were undone. "
         "A good request asks for that one test, and grants that the code itself is right.",
     ),
     "wide-mean": Code("row, index, src, counts", grading.grade_wide_mean),

@@ -95,7 +95,7 @@ def explore_ascend() -> Explorer:
     controls = {
         "width": slider("Cells in the row", WIDTHS),
         "updates": slider("Updates", [16, 128, 1024, 8192, 65536]),
-        "bulk": slider("Cells per copy", [8, 16, 32, 64, 128, 256]),
+        "bulk": slider("Cells a bulk step", [8, 16, 32, 64, 128, 256]),
     }
     presets = {
         "Our wide row": {"width": 131_072, "updates": 1024, "bulk": 64},

@@ -31,13 +31,13 @@ def _model(
         row: Any, index: Any, src: Any, reduce: str, include_self: bool = True
     ) -> np.ndarray:
         """A new row. A list is taken as float32, and `src` is given the row's type."""
-        combine = choose("reduce", reduce, COMBINE)
+        combine = choose("reduce", reduce, COMBINE | {"replace": lambda old, new: new})
         row = row if isinstance(row, np.ndarray) else np.array(row, np.float32)
         keeps_counts, totals = counted(reduce, include_self), row.copy()
         if row.dtype in BITS_TYPES:
             if widened(row.dtype, keeps_counts):
                 totals = row.astype(np.float32)
-            elif not has_16_bit_path:
+            elif not has_16_bit_path and reduce != "replace":
                 return totals
         counts = np.zeros(len(row), int)
         for cell, value in zip(index, np.asarray(src).astype(row.dtype), strict=True):

@@ -73,8 +73,8 @@ def _draw_times(axes: Any, length: int, yours: Block) -> list[Any]:
     shape = recorded.rows_of(length), length
     old, new = (plan_reduction(shape, 1, strategy=name).block for name in ("before", "merged"))
     marks = [
-        ("before", old, "black", ":", 0.56),
-        ("merged", new, ORANGE, "--", 0.48),
+        ("old block", old, "black", ":", 0.56),
+        ("merged block", new, ORANGE, "--", 0.48),
         ("yours", yours, RED, "-", 0.4),
     ]
     handles = []
@@ -104,8 +104,8 @@ def _draw(figure: Figure, length: int, block_x: int, block_y: int) -> Caption:
     return Caption(
         f"times {recorded.label()}",
         f"This block keeps {trace.lanes - trace.idle_lanes} of its {trace.lanes} lanes busy, with "
-        f"up to {-(-length // block_x):,} loads each and {trace.transactions / x.size:.2f} memory "
-        f"transactions a value, and {f'took {time:,.0f} µs' if time else 'was not timed'}.",
+        f"up to {-(-length // block_x):,} load(s) each and {trace.transactions / x.size:.2f} "
+        f"memory transactions a value, and {f'took {time:,.0f} µs' if time else 'was not timed'}.",
     )
 
 

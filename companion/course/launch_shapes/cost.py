@@ -87,7 +87,7 @@ def _draw(figure: Figure) -> Caption:
         (is_narrow, "+", ORANGE, f"under {NARROW} threads on a\nrow of 64 or more"),
         (is_few, "s", RED, "too few blocks to\nfill the GPU"),
     ):
-        axes.plot(predicted[which], times[which], style, color=colour, label=name)
+        axes.plot(predicted[which], times[which], style, color=colour, alpha=0.55, ms=4, label=name)
     axes.set(xlabel="modelled time, µs", ylabel="recorded time, µs")
     for axis in axes.xaxis, axes.yaxis:
         plain_log_ticks(axis, [50, 200, 1000, 5000])
@@ -95,9 +95,10 @@ def _draw(figure: Figure) -> Caption:
     summary = (
         f"Fitted: {block_ns:.2f} ns a block, {warp_ns:.2f} ns\na warp and {1 / byte_ns:,.0f} GB/s. "
         f"On these\n{len(chosen)} launches, none of them\nused in the fit, the median\nerror is "
-        f"{np.median(errors(UNSEEN)):.0%}."
+        f"{np.median(errors(UNSEEN)):.0%}. The worst\n"
+        f"takes {max(times / predicted):.0f}× its prediction."
     )
-    figure.text(0.6, 0.17, summary, linespacing=1.4)
+    figure.text(0.6, 0.13, summary, linespacing=1.4)
     return Caption(f"modelled, against times {recorded.label()}", summary.replace("\n", " "))
 
 

@@ -65,8 +65,8 @@ def _why_wrong_sum(got: float, values: np.ndarray, row: int) -> str:
         return "Do two rows share a slot? Each warp of the whole block needs one of its own."
     if block_x > WARP:
         return (
-            "Only a warp's first lane holds its total, so only that lane may store. Each total "
-            "must be added once, and no shuffle may reach further than 16."
+            "Check three things. Does a shuffle reach further than 16? Does thread 0 add its own "
+            "warp's total twice? Does any lane but a warp's first store to a slot?"
         )
     return "Follow it by hand. Each round halves the distance, down to and including 1."
 

@@ -42,31 +42,31 @@ def first_lanes(op: int, value: Any, lanes: int) -> Any:
 @device_function
 def across_x_before(op: int, value: Any) -> Any:
     slots = cuda.shared.array(WARP, type(value))
-    tx, lanes = cuda.threadIdx.x, cuda.blockDim.x
-    if lanes > WARP:
-        warps, lane = lanes // WARP, tx % WARP
+    tx, width = cuda.threadIdx.x, cuda.blockDim.x
+    if width > WARP:
+        warps, lane = width // WARP, tx % WARP
         value = whole_warp(op, value)
         if lane == 0:
             slots[tx // WARP] = value
         cuda.syncthreads()
         value = slots[lane]
-        lanes = warps
-    return first_lanes(op, value, lanes)
+        width = warps
+    return first_lanes(op, value, width)
 
 
 @device_function
 def across_x(op: int, value: Any) -> Any:
     slots = cuda.shared.array(TWO_WARPS, type(value))
-    tx, lanes = cuda.threadIdx.x, cuda.blockDim.x
-    if lanes > WARP:
-        warps, lane = lanes // WARP, tx % WARP
+    tx, width = cuda.threadIdx.x, cuda.blockDim.x
+    if width > WARP:
+        warps, lane = width // WARP, tx % WARP
         value = whole_warp(op, value)
         if lane == 0:
             slots[cuda.threadIdx.y * warps + tx // WARP] = value
         cuda.syncthreads()
         value = slots[cuda.threadIdx.y * warps + lane]
-        lanes = warps
-    return first_lanes(op, value, lanes)
+        width = warps
+    return first_lanes(op, value, width)
 
 
 @device_function

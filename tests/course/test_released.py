@@ -1,0 +1,76 @@
+"""Learners keep their notebooks, so these lists only ever grow."""
+
+import importlib
+import re
+
+import pytest
+
+from companion.course import build
+from companion.course.checker import LESSONS, tasks
+
+RELEASED_IDS = """
+    start.bytes start.floor start.claim start.idle-threads start.first-kernel start.shared-memory
+    start.read-cuda gemm.first-verdict gemm.offset gemm.scratch-bytes gemm.which-k
+    gemm.strided-store gemm.break gemm.risky-lines gemm.review gemm.register-tile
+    counts.table counts.first-verdict counts.counter-bytes counts.where counts.elide counts.test
+    counts.risky-line counts.review counts.wide-mean
+    launch.first-verdict launch.blocks launch.unchanged launch.block-sum launch.rule launch.break
+    launch.highest-slot launch.risky-line launch.review launch.share
+    fusion.first-verdict fusion.bytes fusion.matcher fusion.refactor fusion.break fusion.flag
+    fusion.risky-line fusion.review fusion.formula
+    super.first-verdict super.bytes super.rule super.changed-rows super.old-failures super.test
+    super.split super.stale-copy super.review super.walker
+    model.first-guess model.floor model.bound model.predict model.overall model.penalty
+    model.which model.review model.cache-bytes
+    exam.quick-return exam.block-height exam.reach exam.fuse-in-scope exam.scales exam.one-update
+    exam.gate exam.block-width exam.simt exam.row-by-row
+"""
+RELEASED_NAMES = {
+    "course": "check cuda race simulate",
+    "course.start_here": """
+        check_set_up explore_roofline explore_threads plot_kernels
+    """,
+    "course.strided_gemm": """
+        Case diff explore_cost explore_stores inner_loop plot_steps plot_versions review suspects
+        temporaries
+    """,
+    "course.hit_counts": """
+        diff drops_updates explore_ascend explore_counters inner_loop plot_gain review
+        rounds_each_step
+    """,
+    "course.launch_shapes": """
+        ceil_div cost_model explore_blocks explore_slots floor_power kernel_diff launch_diff
+        plot_model plot_published plot_rules plot_steps review
+    """,
+    "course.fusion_dispatch": """
+        explore_gain explore_loop flag_readings llama_layer loop_diff plot_gain plot_layer
+        plot_rivals random_graph review try_fuse
+    """,
+    "course.super_kernels": """
+        ROWS decode_step explore_launches explore_scopes follow_up_diff new_pass old_pass op
+        plot_chain plot_read_back review rule_diff second_check
+    """,
+    "course.real_model": """
+        count_switches dispatches explore_cost explore_share one_layer plot_profile plot_rivals
+        plot_switches
+    """,
+    "course.review_exam": """
+        Case checklist score show try_input
+    """,
+}
+
+
+def test_no_id_has_gone_and_each_is_listed():
+    assert set(RELEASED_IDS.split()) == set(tasks())
+
+
+@pytest.mark.parametrize("module", RELEASED_NAMES)
+def test_no_name_has_gone(module):
+    present = dir(importlib.import_module(f"companion.{module}"))
+    assert set(RELEASED_NAMES[module].split()) <= set(present)
+
+
+def test_each_name_that_a_lesson_uses_is_listed():
+    for source, module in zip(build.sources(), LESSONS.values(), strict=True):
+        used = re.findall(r'(?<!["\w-])(?:lesson|exam)\.(\w+)', source.read_text("utf-8"))
+        assert set(used) <= set(RELEASED_NAMES[f"course.{module}"].split())
