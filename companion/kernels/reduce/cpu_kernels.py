@@ -14,7 +14,6 @@ from companion.hardware.cpu import inlined
 from companion.hardware.floats import convert
 from companion.hardware.jobs import JobKernel, on_stack, prefetch_at, values_at
 from companion.hardware.octet import LANES, first_lane, keep_last, load_eight, rotate, spread
-from companion.hardware.vector import CACHE_LINE_BYTES
 from companion.kernels import combining
 from companion.kernels.combining import AMAX, AMIN, PROD
 
@@ -23,7 +22,7 @@ PANEL = 4096  # outputs, whose totals stay in the first cache
 MOST_OFFSETS, BATCH = 256, 128 * LANES
 
 STREAM_ROWS = 64  # short rows that one stream takes in its turn
-AHEAD = 512  # bytes
+AHEAD, SHORT_RUN = 2048, 512  # bytes
 
 JOB = np.dtype(
     [
@@ -87,6 +86,9 @@ def store_panel(job: Any, totals: Any, count: int, out: int, result: Any, itemsi
 
 @inlined
 def load_four_rows(rows: tuple, offset: int, stride: int, stored: Any, like: Any) -> tuple:
+    """The processor's own look-ahead falls short when it has lanes to fold or NaNs to test for."""
+    for row in rows:
+        prefetch_at(row + offset + AHEAD)
     return (
         load_eight(rows[0] + offset, stride, stored, like),
         load_eight(rows[1] + offset, stride, stored, like),
@@ -124,15 +126,6 @@ def reduce_span(
 
 
 @inlined
-def reduce_short_runs(op: int, none: Any, rows: tuple, run: int, stride: int, stored: Any) -> tuple:
-    """Folding lanes so often keeps the processor from running ahead to the next loads by itself."""
-    for line in range(AHEAD, AHEAD + run * stride, CACHE_LINE_BYTES):
-        for row in rows:
-            prefetch_at(row + line)
-    return reduce_span(op, none, rows, 0, run, stride, stored)
-
-
-@inlined
 def reduce_long_runs(op: int, none: Any, rows: tuple, job: Any, stride: int, stored: Any) -> tuple:
     totals = none, none, none, none
     for k in range(job.offset_count):
@@ -159,7 +152,7 @@ def along_rows(
     def reduce_rows(job: Any, first: int, last: int) -> None:
         totals, none = on_stack(PANEL, identity), spread(identity)
         run, stride, apart = job.run, itemsize if dense else job.run_stride, job.stride
-        is_short = job.offset_count == 1 and 0 < run * stride <= AHEAD
+        is_short = job.offset_count == 1 and 0 < run * stride <= SHORT_RUN
         for task in range(first, last):
             x, out, count = find_panel(job, task)
             gap = (count + 3) // 4
@@ -169,7 +162,7 @@ def along_rows(
                 rows = x + j0 * apart, x + j1 * apart, x + j2 * apart, x + j3 * apart
                 if is_short:
                     prefetch_at(out + 4 * j0 * job.out_stride)
-                    four = reduce_short_runs(op, none, rows, run, stride, stored)
+                    four = reduce_span(op, none, rows, 0, run, stride, stored)
                 else:
                     four = reduce_long_runs(op, none, rows, job, stride, stored)
                 totals[j0], totals[j1] = fold_lanes(op, four[0]), fold_lanes(op, four[1])
