@@ -199,11 +199,13 @@ def bring(job: Any, starts: Any, view: int, column: int, count: int, room: int) 
 
 @inlined
 def keep_memory_busy(job: Any, starts: Any, column: int, count: int) -> None:
-    """A norm's second pass has x in cache. So it can fetch the next row, and any residual early."""
+    """A norm's second pass has x in cache. So it fetches the next row, any residual, and the
+    lines that it is about to store to, which the processor must read before it can write."""
     next_row, last = starts[1] + field(job, 1, STRIDES), starts[job[COUNT] - 1]
     for line in range(4 * column, 4 * (column + count), CACHE_LINE_BYTES):
         prefetch_at(next_row + line)
         prefetch_at(last + line + AHEAD)
+        prefetch_at(starts[0] + line + AHEAD)
 
 
 def run_rows(job: Any, first: int, last: int) -> None:
