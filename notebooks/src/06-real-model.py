@@ -346,7 +346,7 @@ lesson.plot_rivals()
 
 # %% [markdown]
 """
-On the CPU we are near the floor of exercise 2. Reading float32 weights would explain a factor of two; the rest of the gap is in the library's kernels and calls, and would take a profile to divide. On the GPU, halving its bytes changes nothing, so the library is launch-bound, while we replay a graph. It can be set up to do that too, and this figure does not show how it would then compare.
+On the CPU we are within a factor of two of the floor, found as in exercise 2 from that machine's bandwidth. Reading float32 weights would explain a factor of two; the rest of the gap is in the library's kernels and calls, and would take a profile to divide. On the GPU, halving its bytes changes nothing, so the library is launch-bound, while we replay a graph. It can be set up to do that too, and this figure does not show how it would then compare.
 
 Everything so far was timed after a prompt of 64 tokens. But attention reads the whole KV cache, which grows.
 
