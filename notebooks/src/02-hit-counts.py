@@ -323,7 +323,7 @@ lesson.plot_gain("gpu")
 """
 Out of place, copying the row costs more than its counters did. A crowded row saves only the increments, which is a modest gain at best. A mean still counts, so there `merged` is `before`.
 
-Even the best CPU gain is far below what bytes suggest: in exercise 3, (408,000 + 20,000) ÷ 20,000 is about 21×. A CPU zeroes many counters with each instruction, in cache, while each update waits for a distant cell. Upstream's kernel zeroes **one counter at a time**. It also cuts the row into chunks of 22,790 cells, each of which scans every index.
+Even the best gain of `merged` on a CPU is far below what bytes suggest: in exercise 3, (408,000 + 20,000) ÷ 20,000 is about 21×. A CPU zeroes many counters with each instruction, in cache, while each update waits for a distant cell. Upstream's kernel zeroes **one counter at a time**. It also cuts the row into chunks of 22,790 cells, each of which scans every index.
 """
 
 # %% [markdown] tags=["slide"]

@@ -90,7 +90,7 @@ check("model.floor", floor_ms)
 
 # %% [markdown]
 """
-**Exercise 3.** An H100 reads 3,000 GB/s. With fusion, but no super kernel or CUDA graph, a token is 363 launches. Each costs Python about 20 µs. Which limits that GPU: `"bytes"` or `"launches"`?
+**Exercise 3.** An H100 reads 3,000 GB/s. With fusion, but no super kernel or CUDA graph, a token is 363 launches. Each costs Python about 15 µs. Which limits that GPU: `"bytes"` or `"launches"`?
 """
 
 # %%

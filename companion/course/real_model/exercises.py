@@ -26,7 +26,7 @@ TASKS: dict[str, Task] = {
     "bound": Choice(
         {
             "bytes": "Work out both. How long do 270 MB take, at 3,000 MB a millisecond?",
-            "launches": "The bytes take 0.09 ms, and the launches 363 × 20 µs = 7.3 ms: 80 times "
+            "launches": "The bytes take 0.09 ms, and the launches 363 × 15 µs = 5.4 ms: 60 times "
             "as long. One program is memory-bound on the CPU, and launch-bound on the GPU.",
         },
         right="launches",
