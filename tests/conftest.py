@@ -21,8 +21,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
-def pytest_collection_modifyitems(items):
-    """The simulator's one test takes minutes. Started last, it would leave the other core idle."""
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
+
+
+def pytest_collection_modifyitems(config, items):
+    for item in items:
+        if item.get_closest_marker("slow") and not config.getoption("slow"):
+            item.add_marker(pytest.mark.skip(reason="slow by nature; add --slow to run it"))
+    # The simulator's one test takes minutes. Started last, it would leave the other core idle.
     items.sort(key=lambda item: not item.nodeid.startswith("tests/kernels/test_simulator.py"))
 
 
