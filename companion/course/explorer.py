@@ -10,6 +10,7 @@ from companion.course.feedback import as_html
 from companion.course.figures import Caption, Picture, render
 
 _LOOK = {"style": {"description_width": "9em"}, "layout": {"width": "27em"}}
+_NOT_LIVE = "This is a still picture. Run the cell to get its controls."
 
 
 def slider(label: str, values: Sequence[Any]) -> Any:
@@ -25,7 +26,7 @@ def menu(label: str, options: Sequence[str]) -> Any:
 class Explorer:
     """Shows `draw(figure, **values)` for the controls' values. It opens on the first preset.
 
-    Where widgets are not live, as on GitHub, that first picture stands in.
+    Where widgets are not live, as on GitHub or after a restart, that first picture stands in.
     """
 
     def __init__(
@@ -56,9 +57,12 @@ class Explorer:
         return render(self.draw, self.height_inches, **values)
 
     def apply(self, preset: str) -> None:
+        self.set(**self.presets[preset])
+
+    def set(self, **values: Any) -> None:
         self._applying = True  # one redraw, not one for each control
         try:
-            for name, value in self.presets[preset].items():
+            for name, value in values.items():
                 self.controls[name].value = value
         finally:
             self._applying = False
@@ -66,12 +70,9 @@ class Explorer:
 
     def _redraw(self) -> None:
         self._shown = picture = self.picture()
-        sentence = picture.caption.sentence
         self.view.value = (
-            f'<img alt="{html.escape(sentence)}" style="max-width:100%" '
-            f'src="data:image/png;base64,{picture.base64}">'
-            '<div class="tex2jax_ignore mathjax_ignore" '
-            f'style="max-width:60em;line-height:1.5">{as_html(sentence)}</div>'
+            f'{picture.html}<div class="tex2jax_ignore mathjax_ignore" '
+            f'style="max-width:60em;line-height:1.5">{as_html(picture.caption.sentence)}</div>'
         )
 
     def _on_change(self, _: Any) -> None:
@@ -85,4 +86,5 @@ class Explorer:
 
     def _repr_mimebundle_(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         data, metadata = self._shown._repr_mimebundle_()
+        data["text/html"] = f"{self.view.value}<p><i>{_NOT_LIVE}</i></p>"
         return self.widget._repr_mimebundle_(**options) | data, metadata

@@ -1,10 +1,13 @@
 """Pictures: the course's colours, and the label and sentence that every figure carries."""
 
 import base64
+import html
 import io
+import struct
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import matplotlib as mpl
 from matplotlib.figure import Figure
@@ -35,9 +38,16 @@ _STYLE: Any = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
-    "figure.facecolor": "white",  # in a dark theme too
+    "figure.facecolor": "white",
     "axes.facecolor": "white",
 }
+# A kernel cannot know the theme, and a saved picture outlives it. But a browser tells an SVG image
+# whether the page round it is dark. The filter turns white to JupyterLab's black, and keeps hues.
+_THEMED = (
+    '<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}"><style>'
+    "@media(prefers-color-scheme:dark){{svg{{filter:invert(93%) hue-rotate(180deg)}}}}</style>"
+    '<image width="{0}" height="{1}" href="data:image/png;base64,{2}"/></svg>'
+)
 
 
 class Caption(NamedTuple):
@@ -54,8 +64,22 @@ class Picture:
     def base64(self) -> str:
         return base64.b64encode(self.png).decode()
 
+    @property
+    def html(self) -> str:
+        """It follows the page's theme."""
+        svg = _THEMED.format(*struct.unpack_from(">II", self.png, 16), self.base64)
+        address = quote(svg, safe="/+=:;,")
+        return (
+            f'<img alt="{html.escape(self.caption.sentence)}" style="max-width:100%" '
+            f'src="data:image/svg+xml,{address}">'
+        )
+
     def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
-        data = {"image/png": self.base64, "text/plain": self.caption.sentence}
+        data = {
+            "text/html": self.html,
+            "image/png": self.base64,
+            "text/plain": self.caption.sentence,
+        }
         return data, {"image/png": {"alt": self.caption.sentence}}
 
 
@@ -72,6 +96,11 @@ def render(
         png = io.BytesIO()
         figure.savefig(png, format="png")
     return Picture(png.getvalue(), caption)
+
+
+def rounded(value: float) -> str:
+    """To a whole number, unless that would leave it fewer than two digits."""
+    return f"{value:,.0f}" if value >= 10 else f"{value:.2g}"
 
 
 def plain_log_ticks(axis: Any, ticks: Any) -> None:

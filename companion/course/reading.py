@@ -86,7 +86,8 @@ class Diff:
             for line, row in zip(self.lines, self._rows(), strict=True)
         )
         return (
-            f"<b>{self.title}</b> (changes of indentation are not marked)"
+            f'<div style="break-after:avoid"><b>{html.escape(self.title)}</b> '
+            "(changes of indentation are not marked)</div>"
             '<pre style="margin:.4em 0;line-height:1.45;max-width:62em;border:1px solid #8886">'
             f"{rows}</pre>"
         )

@@ -40,11 +40,17 @@ def test_every_corner_of_the_controls_draws(explorer):
     controls = explorer.controls.values()
     pictures = set()
     for corner in itertools.product(*[(x.options[0], x.options[-1]) for x in controls]):
-        for control, value in zip(controls, corner, strict=True):
-            control.value = value
+        explorer.set(**dict(zip(explorer.controls, corner, strict=True)))
         assert explorer.view.value.startswith("<img alt=")
         pictures.add(explorer.view.value)
     assert len(pictures) > 2 ** (len(controls) - 1)
+
+
+def test_moving_a_control_redraws(explorer):
+    explorer.apply(next(iter(explorer.presets)))
+    before, control = explorer.view.value, [*explorer.controls.values()][-1]
+    control.value = next(option for option in control.options if option != control.value)
+    assert explorer.view.value != before
 
 
 def test_each_preset_gives_a_picture_of_its_own(explorer):
@@ -63,3 +69,4 @@ def test_it_has_few_controls_a_legend_and_a_stand_in(explorer):
     data, metadata = explorer._repr_mimebundle_()
     assert {"image/png", "application/vnd.jupyter.widget-view+json"} <= set(data)
     assert metadata["image/png"]["alt"]
+    assert "<img" in data["text/html"] and "Run the cell" in data["text/html"]

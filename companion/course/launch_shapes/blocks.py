@@ -39,7 +39,7 @@ def _draw_lanes(axes: Any, length: int, block: Block) -> None:
     axes.set_xticks([0.5, 8.5, 16.5, 24.5, 31.5], ["0", "8", "16", "24", "31"])
     axes.tick_params(length=0, labeltop=True, labelbottom=False)
     axes.set(xlim=(-0.2, WARP), ylim=(SHOWN_WARPS, 0), frame_on=False)
-    more = f", first {SHOWN_WARPS} of {warps} warps" * (warps > SHOWN_WARPS)
+    more = f"\n(the first {SHOWN_WARPS} of its {warps:,} warps)" * (warps > SHOWN_WARPS)
     axes.set_title(f"The lanes of one {block} block{more}", loc="left", fontsize=10)
 
 
@@ -86,7 +86,7 @@ def _draw_times(axes: Any, length: int, yours: Block) -> list[Any]:
 
 def _draw(figure: Figure, length: int, block_x: int, block_y: int) -> Caption:
     block = block_x, block_y
-    _draw_lanes(figure.add_axes((0.075, 0.36, 0.37, 0.5)), length, block)
+    _draw_lanes(figure.add_axes((0.075, 0.34, 0.37, 0.48)), length, block)
     handles = [
         Patch(color=BLUE, label="busy, even row"),
         Patch(color=PALE_BLUE, label="busy, odd row"),

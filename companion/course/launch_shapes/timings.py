@@ -18,7 +18,7 @@ from companion.course.figures import (
     plain_log_ticks,
     render,
 )
-from companion.course.guard import guarded
+from companion.course.guard import guarded, is_stub
 from companion.course.launch_shapes import recorded
 from companion.course.launch_shapes.recorded import Block
 from companion.course.launch_shapes.rules import Rule, blocks_of
@@ -67,7 +67,7 @@ def _draw_rules(figure: Figure, yours: dict[int, Block] | None) -> Caption:
 
 def plot_rules(rule: Rule | None = None) -> Picture:
     """`rule` is drawn too, once all of its launches are valid."""
-    blocks = guarded(blocks_of, rule).value if callable(rule) else None
+    blocks = guarded(blocks_of, rule).value if callable(rule) and not is_stub(rule) else None
     return render(_draw_rules, 3.3, blocks if isinstance(blocks, dict) else None)
 
 

@@ -4,7 +4,16 @@ from matplotlib.figure import Figure
 
 from companion.bench import model
 from companion.bench.timing import format_time
-from companion.course.figures import BLUE, GREEN, GREY, Caption, Picture, plain_log_ticks, render
+from companion.course.figures import (
+    BLUE,
+    GREEN,
+    GREY,
+    Caption,
+    Picture,
+    plain_log_ticks,
+    render,
+    rounded,
+)
 from companion.course.measure import Results
 from companion.course.panels import on_both, recorded_on_both, side_by_side
 
@@ -59,7 +68,7 @@ def _draw_rivals(figure: Figure) -> Caption:
         names = [x.removeprefix("PyTorch, ").replace("tuned", "ours") for x in case.times_us]
         rates = [1e6 / case.median_us(name) for name in case.times_us]
         bars = axes.barh(names, rates, color=[BLUE, GREEN, GREEN])
-        axes.bar_label(bars, [f"{rate:.0f}" for rate in rates], padding=3)
+        axes.bar_label(bars, [*map(rounded, rates)], padding=3)
         axes.set(xlim=(0, 1.2 * max(rates)), ylim=(2.6, -0.6), xlabel="tokens a second")
         readings.append(f"{device}: {case.ratio(str(case.fastest_peer))}.")
     return Caption("", f"Our speed over that of transformers. {' '.join(readings)}")

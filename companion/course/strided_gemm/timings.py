@@ -1,6 +1,5 @@
 """Lesson 01's measurements, and their pictures."""
 
-import tracemalloc
 from collections.abc import Callable
 
 import numpy as np
@@ -17,8 +16,10 @@ from companion.course.figures import (
     Picture,
     plain_log_ticks,
     render,
+    rounded,
 )
 from companion.course.measure import Results, measured_or_recorded, one_thread
+from companion.course.tracing import peak_bytes
 
 BASELINE = "before, dense"
 
@@ -27,12 +28,7 @@ def temporaries(call: Callable[[], object], like: np.ndarray) -> int:
     """How many arrays the size of `like` the call holds at its peak, to the nearest one."""
     with one_thread():
         call()  # compiling allocates too
-        tracemalloc.start()
-        try:
-            call()
-            return round(tracemalloc.get_traced_memory()[1] / like.nbytes)
-        finally:
-            tracemalloc.stop()
+        return round(peak_bytes(call) / like.nbytes)
 
 
 def _draw_versions(figure: Figure, results: Results) -> Caption:
@@ -78,11 +74,11 @@ def _draw_steps(figure: Figure, results: Results) -> Caption:
     axes = figure.subplots()
     figure.subplots_adjust(left=0.17, right=0.92, top=0.87, bottom=0.24)
     bars = axes.barh(names, rates, color=colours[: len(names)])
-    axes.bar_label(bars, [f"{rate:,.0f}" for rate in rates], padding=3)
+    axes.bar_label(bars, [*map(rounded, rates)], padding=3)
     axes.invert_yaxis()
     axes.set_xlabel("GFLOP/s (higher is better)")
     axes.set_title(f"One product of M = N = K = {case.case.split()[-1].rstrip('³')}", loc="left")
-    listing = "; ".join(f"{name}, {rate:,.0f}" for name, rate in zip(names, rates, strict=True))
+    listing = "; ".join(f"{name}, {rounded(rate)}" for name, rate in zip(names, rates, strict=True))
     return Caption(results.source, f"GFLOP/s at each step of tuning: {listing}.")
 
 

@@ -44,18 +44,24 @@ def as_one(count: int, op_us: float, launch_us: float) -> Timeline:
     return Timeline([(0, launch_us)], [(start, op_us) for start in starts], barriers)
 
 
+def _bars(axes: Any, spans: Spans, top: float, longest_us: float, **look: Any) -> None:
+    """A white edge parts neighbours. It would cover a thin bar, which gets its own colour."""
+    edge = "white" if spans[0][1] > longest_us / 150 else look["facecolor"]
+    axes.broken_barh(spans, (top, 0.8), edgecolor=edge, linewidth=0.7, **look)
+
+
 def _draw(figure: Figure, count: int, op_us: int, launch_us: int) -> Caption:
     apart, joined = (way(count, op_us, launch_us) for way in (separate, as_one))
+    longest_us = max(apart.total_us, joined.total_us)
     axes = figure.add_axes((0.25, 0.3, 0.72, 0.66))
     for top, timeline in (0.0, apart), (2.5, joined):
-        edges: Any = {"edgecolor": "white", "linewidth": 0.5}
-        axes.broken_barh(timeline.launches, (top - 0.4, 0.8), facecolor=ORANGE, hatch="//", **edges)
-        axes.broken_barh(timeline.ops, (top + 0.6, 0.8), facecolor=BLUE, **edges)
+        _bars(axes, timeline.launches, top - 0.4, longest_us, facecolor=ORANGE, hatch="//")
+        _bars(axes, timeline.ops, top + 0.6, longest_us, facecolor=BLUE)
         axes.broken_barh(timeline.barriers, (top + 0.85, 0.3), color=GREY)
         axes.text(timeline.total_us, top + 1, f" {format_time(timeline.total_us)}", va="center")
     names = [f"{way}: {who}" for way in ("separate", "super kernel") for who in ("host", "GPU")]
     axes.set_yticks([0, 1, 2.5, 3.5], names)
-    axes.set(xlim=(0, 1.15 * max(apart.total_us, joined.total_us)), ylim=(4.1, -0.6), xlabel="µs")
+    axes.set(xlim=(0, 1.15 * longest_us), ylim=(4.1, -0.6), xlabel="µs")
     handles = [
         Patch(facecolor=ORANGE, hatch="//", edgecolor="white", label="launching"),
         Patch(color=BLUE, label="running an op"),
