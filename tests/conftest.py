@@ -9,6 +9,7 @@ from hypothesis import HealthCheck, settings
 
 from companion.hardware.cuda import SIMULATED
 from tests.devices import DEVICES
+from tests.shell import notebook_shell
 
 settings.register_profile(
     "seeded",
@@ -42,6 +43,14 @@ def run(request):
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture
+def shell(tmp_path, monkeypatch):
+    """`shell(text)` runs a notebook's cell in this process, and gives its outputs as saved."""
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path / ".ipython"))
+    with notebook_shell() as run_cell:
+        yield run_cell
 
 
 @pytest.fixture

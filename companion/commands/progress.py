@@ -9,6 +9,7 @@ from pathlib import Path
 from companion.bench.report import printable
 from companion.resources import NOTEBOOKS
 
+MOST_BYTES = 200 << 20  # of a notebook; a lesson with all its pictures is under 5 MiB
 _CHECK = re.compile(r"""^check\(\s*["']([\w.-]+)["']""", re.MULTILINE)
 _SOLVED = "nbval-check-output"  # the tag of a check in a solved notebook, wherever it is moved
 # How `Feedback` begins. The exam only ever notes an answer, so its marks cannot show here.
@@ -16,19 +17,32 @@ _DONE, _NOT_YET = ("Passed. ", "Noted. "), "Not yet. "
 
 
 def _checks(notebook: Path) -> Iterator[tuple[str, str]]:
-    """The id of each task, with its saved feedback if there is any."""
+    """The id of each task that a cell checks, once with no feedback and once with each saved."""
     for cell in json.loads(notebook.read_bytes())["cells"]:
-        ids = _CHECK.findall("".join(cell["source"])) if cell["cell_type"] == "code" else []
-        if ids and _SOLVED not in cell["metadata"].get("tags", []):
-            shown = [x["data"] for x in cell["outputs"] if x["output_type"] == "execute_result"]
-            yield ids[-1], "".join(shown[-1].get("text/plain", "")) if shown else ""
+        if cell["cell_type"] != "code" or _SOLVED in cell["metadata"].get("tags", []):
+            continue
+        ids = _CHECK.findall("".join(cell["source"]))
+        yield from ((task, "") for task in ids)
+        for output in cell["outputs"]:
+            task = output.get("metadata", {}).get("kernel-review", {}).get("task")
+            if ids and output["output_type"] == "execute_result":  # as release 0.1 saved it
+                task = ids[-1]
+            if task:
+                yield str(task), "".join(output["data"].get("text/plain", ""))
 
 
 def _saved_checks(notebook: Path) -> list[tuple[str, str]]:
     try:
-        return list(_checks(notebook))
+        if not notebook.is_file():
+            cause = "it is not a file"
+        elif (size := notebook.stat().st_size) > MOST_BYTES:
+            cause = f"it has {size >> 20:,} MiB, and the limit is {MOST_BYTES >> 20} MiB"
+        else:
+            return list(_checks(notebook))
     except OSError as error:
-        cause = error.strerror
+        cause = str(error.strerror)
+    except UnicodeDecodeError:
+        cause = "its encoding is not UTF-8. If an editor saved it as Windows-1252, save it as UTF-8"
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         cause = "it is damaged, or is not a notebook"
     print(printable(f"kernel-review: {notebook.name} was not counted: {cause}"), file=sys.stderr)
@@ -56,7 +70,8 @@ def summary(checks: list[tuple[str, str]]) -> str:
 
 
 def progress(folder: Path) -> int:
-    checks = [check for path in sorted(folder.glob("*.ipynb")) for check in _saved_checks(path)]
+    notebooks = sorted(path for path in folder.glob("*") if path.suffix.lower() == ".ipynb")
+    checks = [check for path in notebooks for check in _saved_checks(path)]
     if not checks:
         raise ValueError(
             f"there are no lessons of yours in {folder}. "

@@ -3,9 +3,12 @@
 import difflib
 import importlib
 import inspect
+import sys
 from typing import Any
 
 from companion.course.feedback import Feedback, not_attempted
+from companion.course.guard import interruptible
+from companion.course.submissions import LATEST, Submission
 from companion.course.tasks import Task
 
 # A task's id is "<lesson>.<name>". Learners' notebooks hold these ids, so none may ever change.
@@ -30,7 +33,7 @@ def tasks() -> dict[str, Task]:
 
 
 def check(task_id: str, *answers: Any) -> Feedback:
-    """Grade an exercise. As a cell's last line, it shows the feedback. No answer makes it raise."""
+    """Grade an exercise. In a notebook, it shows the feedback. No answer makes it raise."""
     known = tasks()
     if task_id not in known:
         nearest = difflib.get_close_matches(str(task_id), known, n=1, cutoff=0)[0]
@@ -38,6 +41,9 @@ def check(task_id: str, *answers: Any) -> Feedback:
     wanted = len(inspect.signature(known[task_id]).parameters)
     if len(answers) != wanted:
         raise TypeError(f"{task_id} takes {wanted} answer(s) after its id, not {len(answers)}")
-    if any(answer is ... for answer in answers):
-        return not_attempted("Replace each `...` with your answer, and run the cell again.")
-    return known[task_id](*answers)
+    LATEST[task_id] = Submission(answers, sys._getframe(1).f_globals)
+    feedback = not_attempted("Replace each `...` with your answer, and run the cell again.")
+    if all(answer is not ... for answer in answers):
+        with interruptible():
+            feedback = known[task_id](*answers)
+    return feedback.shown_for(task_id)

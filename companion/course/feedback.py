@@ -2,8 +2,11 @@
 
 import html
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import Enum
+
+from IPython import get_ipython
+from IPython.display import display
 
 
 class Status(Enum):
@@ -25,6 +28,22 @@ class Feedback:
     status: Status
     message: str
     printed: str = ""  # by the learner's code
+    shown_in: int | None = field(default=None, compare=False)  # the number of that run of a cell
+
+    def shown_for(self, task_id: str) -> "Feedback":
+        """Show it now, wherever the call stands in its cell, and labelled for `progress`."""
+        if (shell := get_ipython()) is None:
+            return self
+        self._show({"kernel-review": {"task": task_id}})
+        return replace(self, shown_in=shell.execution_count)
+
+    def _show(self, metadata: dict[str, dict[str, str]]) -> None:
+        forms = {"text/plain": repr(self), "text/html": self._repr_html_()}
+        display(forms, raw=True, metadata=metadata)
+
+    def _ipython_display_(self) -> None:
+        if self.shown_in != get_ipython().execution_count:  # or a last line would show it twice
+            self._show({})
 
     def __repr__(self) -> str:
         return f"{self.status.value[0]}. {self.message}\n{self.printed}".rstrip()

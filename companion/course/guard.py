@@ -1,6 +1,7 @@
 """Running a learner's code in a child process, so that a hang or a crash costs only the child."""
 
 import contextlib
+import dis
 import faulthandler
 import io
 import linecache
@@ -14,7 +15,7 @@ import tempfile
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType
@@ -30,7 +31,8 @@ from companion.resources import PACKAGE
 TIME_LIMIT_S = 10  # counted once the child has started, however slow that was
 START_UP_LIMIT_S = 120
 MEMORY_LIMIT_BYTES = 1 << 30
-PRINT_LIMIT = 4000  # characters
+MOST_CHARACTERS, MOST_LINES = 4000, 64  # of what the code prints
+LINES_OF_A_FAILED_RUN = 5
 
 _NOT_THE_LEARNERS = (str(PACKAGE), *map(sysconfig.get_path, ("stdlib", "purelib")), "<frozen")
 _WATCHDOG_EXIT = 1  # faulthandler's exit status
@@ -41,8 +43,30 @@ _folder: Path | None = None  # set in the child
 class Outcome:
     value: Any = None
     problem: str | None = None  # a sentence for the learner, if the call did not return
-    attempted: bool = True  # False if it reached the stub's NotImplementedError
     printed: str = ""
+
+
+class Interrupted(KeyboardInterrupt):
+    """It stops Run All, as any interrupt does, but a notebook shows one line of it."""
+
+    def _render_traceback_(self) -> list[str]:
+        return ["Interrupted. Nothing was changed; run the cell again when you are ready."]
+
+
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        raise Interrupted from None
+
+
+def is_stub(function: Any) -> bool:
+    """Whether it still has an exercise's `raise NotImplementedError`, and no way round it."""
+    code = getattr(getattr(function, "py_func", function), "__code__", None)
+    if code is None or "NotImplementedError" not in code.co_names:
+        return False
+    return not any(step.opname.startswith("RETURN_") for step in dis.get_instructions(code))
 
 
 def note(case: str) -> None:
@@ -51,10 +75,21 @@ def note(case: str) -> None:
         (_folder / "case").write_text(case, encoding="utf-8")
 
 
-def quoted(error: BaseException) -> str:
+def raised(error: BaseException) -> str:
     """For a message. The simulator's note on an error names the thread that raised it."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")[:300]
-    return " ".join([f"`{text}`", *getattr(error, "__notes__", [])])
+    return " ".join([f"raised `{text}`", *getattr(error, "__notes__", [])]) + where(error)
+
+
+def where(error: BaseException) -> str:
+    return _innermost_line(traceback.extract_tb(error.__traceback__))
+
+
+def _innermost_line(stack: Iterable[traceback.FrameSummary]) -> str:
+    for frame in reversed(list(stack)):
+        if frame.line and not frame.filename.startswith(_NOT_THE_LEARNERS):
+            return f" at line {frame.lineno}, `{frame.line}`"
+    return ""
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -63,8 +98,8 @@ class _Pickler(cloudpickle.Pickler):
         if callable(value) and not isinstance(value, type) and hasattr(value, "py_func"):
             is_cpu = isinstance(value, CPUDispatcher)
             return _itself if is_cpu else device_function, (value.py_func,)
-        if isinstance(value, CodeType):  # cloudpickle would drop the name of the notebook's cell
-            return marshal.loads, (marshal.dumps(value),)
+        if isinstance(value, CodeType):  # only this process has the text of a notebook's cells
+            return _code, (marshal.dumps(value), linecache.getlines(value.co_filename))
         if value is cuda:  # by name, so that the child gets its simulator
             return _cuda, ()
         return super().reducer_override(value)
@@ -74,10 +109,17 @@ def _itself(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
+def _code(frozen: bytes, lines: list[str]) -> CodeType:
+    code = marshal.loads(frozen)
+    linecache.cache[code.co_filename] = 0, None, lines, code.co_filename
+    return code
+
+
 def _cuda() -> Any:
     return cuda
 
 
+@interruptible()
 def guarded(function: Callable[..., Any], *args: Any) -> Outcome:
     """Call `function(*args)` on copies of the arguments, with CUDA simulated."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
@@ -93,27 +135,29 @@ def guarded(function: Callable[..., Any], *args: Any) -> Outcome:
             )
         stopped_because = _supervise(folder)
         printed, case = _read(folder / "printed"), _read(folder / "case")
-        value, problem, frames = None, stopped_because, ()
+        value, problem = None, stopped_because
         if (folder / "result").exists():
-            value, problem, frames = pickle.loads((folder / "result").read_bytes())
+            value, problem = pickle.loads((folder / "result").read_bytes())
     if problem is None:
-        return Outcome(value, printed=printed)
-    if problem.startswith("raised `NotImplementedError"):
-        return Outcome(problem="It is not written yet.", attempted=False, printed=printed)
+        return Outcome(value, printed=_cut(printed, MOST_LINES))
     opening = f"With {case}, your code" if case else "Your code"
-    return Outcome(problem=f"{opening} {problem}{_where(frames)}.", printed=printed)
+    return Outcome(problem=f"{opening} {problem}.", printed=_cut(printed, LINES_OF_A_FAILED_RUN))
+
+
+def _cut(text: str, most_lines: int) -> str:
+    lines = text.splitlines(keepends=True)
+    return "".join(lines[:most_lines]) + "[cut]\n" * (len(lines) > most_lines)
 
 
 def _read(path: Path) -> str:
     return path.read_text(encoding="utf-8", errors="replace") if path.exists() else ""
 
 
-def _where(innermost_first: Iterable[tuple[str, int]]) -> str:
-    """The learner's own line. Only this process has the text of a notebook's cells."""
-    for file, line in innermost_first:
-        if not file.startswith(_NOT_THE_LEARNERS) and (text := linecache.getline(file, line)):
-            return f" at line {line}, `{text.strip()}`"
-    return ""
+def _family(child: Any) -> list[Any]:
+    """On Windows, a venv's python.exe only starts the real interpreter and waits for it."""
+    with contextlib.suppress(psutil.Error):
+        return [*child.children(recursive=True), child]
+    return [child]
 
 
 def _supervise(folder: Path) -> str:
@@ -126,23 +170,24 @@ def _supervise(folder: Path) -> str:
     try:
         while child.poll() is None:
             with contextlib.suppress(psutil.Error):  # it has just ended
-                if child.memory_info().rss > MEMORY_LIMIT_BYTES:
-                    return "was stopped after taking 1 GB of memory (does a list grow for ever?)"
+                if sum(each.memory_info().rss for each in _family(child)) > MEMORY_LIMIT_BYTES:
+                    return "was stopped after taking 1 GB of memory"
             if time.monotonic() > deadline:
                 return "could not be started in time (is the machine very busy?)"
             time.sleep(0.02)
         if child.returncode == _WATCHDOG_EXIT:
             return "was stopped in the middle of one very long operation"
-        return "crashed its process (does it reach outside an array?)"
+        return "crashed its process"
     finally:  # also when the learner interrupts the cell
-        with contextlib.suppress(psutil.Error):
-            child.kill()
+        for each in _family(child):
+            with contextlib.suppress(psutil.Error):
+                each.kill()
         child.wait()
 
 
 class _LimitedOutput(io.TextIOBase):
     def __init__(self, path: Path) -> None:
-        self.file, self.room = path.open("w", encoding="utf-8", errors="replace"), PRINT_LIMIT
+        self.file, self.room = path.open("w", encoding="utf-8", errors="replace"), MOST_CHARACTERS
 
     def write(self, text: str) -> int:
         if self.room > 0:
@@ -151,10 +196,9 @@ class _LimitedOutput(io.TextIOBase):
         return len(text)
 
 
-def _finish(folder: Path, value: Any, problem: str | None, stack: Iterable[Any] = ()) -> NoReturn:
-    frames = [(frame.filename, frame.lineno or 0) for frame in stack][::-1]
+def _finish(folder: Path, value: Any, problem: str | None) -> NoReturn:
     draft = folder / f"result-{threading.get_ident()}"
-    draft.write_bytes(pickle.dumps((value, problem, frames)))
+    draft.write_bytes(pickle.dumps((value, problem)))
     draft.replace(folder / "result")
     os._exit(0)  # without waiting for any thread that the code left running
 
@@ -162,10 +206,13 @@ def _finish(folder: Path, value: Any, problem: str | None, stack: Iterable[Any] 
 def _give_up(folder: Path, time_limit_s: float) -> None:
     stacks = map(traceback.extract_stack, sys._current_frames().values())
     frames = [frame for stack in stacks for frame in stack]
-    cause = "does a loop never end?"
+    cause = ""
     if any(frame.name == "compile" and "numba" in Path(frame.filename).parts for frame in frames):
-        cause = "a kernel was still compiling; finished ones are kept, so run the cell again"
-    _finish(folder, None, f"was stopped after {time_limit_s} s ({cause})", frames)
+        cause = ". A kernel was still compiling; finished ones are kept, so run the cell again"
+    place = _innermost_line(frames)
+    _finish(
+        folder, None, f"was still running after {time_limit_s} s, and was stopped{place}{cause}"
+    )
 
 
 def _serve() -> None:
@@ -181,4 +228,4 @@ def _serve() -> None:
         faulthandler.dump_traceback_later(time_limit_s + 5, file=2, exit=True)
         _finish(folder, function(*args), None)
     except BaseException as error:
-        _finish(folder, None, f"raised {quoted(error)}", traceback.extract_tb(error.__traceback__))
+        _finish(folder, None, raised(error))

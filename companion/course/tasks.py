@@ -6,10 +6,11 @@ import re
 import reprlib
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from companion.course.feedback import Feedback, Status, not_attempted, not_yet, passed
-from companion.course.guard import guarded
+from companion.course.guard import guarded, is_stub
 
 Task = Callable[..., Feedback]
 
@@ -19,7 +20,8 @@ class Number:
     right: float
     working: str  # the arithmetic, shown once the learner has it
     slips: Mapping[float, str]  # each likely wrong answer, and the thought behind it
-    nudge: str  # for any other
+    nudge: str  # for any other; it names no cause
+    tolerance: float = 1e-9  # relative, for a question whose figures are rounded
 
     def __call__(self, answer: Any) -> Feedback:
         if isinstance(answer, tuple) or (isinstance(answer, str) and "," in answer):
@@ -30,9 +32,10 @@ class Number:
             value = float(answer)
         except (TypeError, ValueError, OverflowError):
             return not_yet(f"`{reprlib.repr(answer)}` is not a number. Give one, with no unit.")
-        if math.isclose(value, self.right):
+        is_near = partial(math.isclose, value, rel_tol=self.tolerance)
+        if is_near(self.right):
             return passed(self.working)
-        causes = (cause for slip, cause in self.slips.items() if math.isclose(value, slip))
+        causes = (cause for slip, cause in self.slips.items() if is_near(slip))
         return not_yet(next(causes, self.nudge))
 
 
@@ -69,8 +72,8 @@ class Code:
             inspect.signature(getattr(function, "py_func", function)).bind(*self.parameters.split())
         except (TypeError, ValueError):
             return not_yet(f"The function must take `({self.parameters})`, in that order.")
-        outcome = guarded(self.grade, function)
-        if not outcome.attempted:
+        if is_stub(function):
             return not_attempted("Replace the `raise` line with your code, and run the cell again.")
+        outcome = guarded(self.grade, function)
         feedback = not_yet(outcome.problem) if outcome.problem else outcome.value
         return replace(feedback, printed=outcome.printed)

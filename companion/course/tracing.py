@@ -1,16 +1,52 @@
-"""Arrays that record what a learner's code does to them, so that cost is graded by counts."""
+"""Recording what a learner's code does, so that its cost is graded by counts."""
 
+import contextlib
+import sys
 import threading
-from typing import Any
+import tracemalloc
+from collections.abc import Callable
+from typing import Any, NoReturn
 
 import numpy as np
+
+from companion.course.specification import Fault
+
+
+def peak_bytes(call: Callable[[], object]) -> int:
+    """The most memory that the call holds at once, in arrays and in Python's objects."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def lines_run(call: Callable[[], object], most: int) -> int:
+    """How many lines of Python the call runs. It is stopped as soon as that is over `most`."""
+    count, earlier = 0, sys.gettrace()
+
+    def on_event(frame: Any, event: str, _: Any) -> Any:
+        nonlocal count
+        count += event == "line"
+        if count > most:
+            raise TimeoutError
+        return on_event
+
+    sys.settrace(on_event)
+    try:
+        with contextlib.suppress(TimeoutError):
+            call()
+    finally:
+        sys.settrace(earlier)
+    return count
 
 
 class Counted:
     """Stands in for an array, and counts the values that go through its square brackets."""
 
-    def __init__(self, values: np.ndarray) -> None:
-        self.values = values
+    def __init__(self, name: str, values: np.ndarray) -> None:
+        self.name, self.values = name, values
         self.shape, self.size, self.dtype = values.shape, values.size, values.dtype
         self.loads: list[int] = []  # appending is safe from the simulator's threads; += is not
         self.writers: list[threading.Thread] = []  # one entry for each value stored
@@ -26,6 +62,12 @@ class Counted:
     def __setitem__(self, index: Any, value: Any) -> None:
         self.values[index] = value
         self.writers += [threading.current_thread()] * self.values[index].size
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise Fault(f"used all of `{self.name}` at once, not a part of it in square brackets")
+
+    __array__ = __add__ = __sub__ = __mul__ = __matmul__ = _refuse
+    __radd__ = __rsub__ = __rmul__ = __rmatmul__ = _refuse
 
 
 class TracedStores(np.ndarray):

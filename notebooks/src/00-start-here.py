@@ -57,7 +57,7 @@ Then [06](06-real-model.ipynb) asks what all five buy in a language model, and [
 """
 ## How exercises work · minute 4
 
-Replace `...` with your answer, or the `raise` line with your code, and run the cell. `check` passes it, or shows the smallest input that fails and the likely cause. Your functions are tried in a separate process, so an endless loop costs ten seconds and nothing else.
+Replace `...` with your answer, or the `raise` line with your code, and run the cell. `check` passes it, or shows the smallest input that fails. It names a cause only when your results are exactly those of a mistake that it knows. Your functions are tried in a separate process, so an endless loop costs ten seconds and nothing else.
 
 No cell needs an earlier answer, so skip whatever you like. Coding tasks have three folded hints, and there is a [solved copy](solutions/00-start-here.ipynb) of every lesson.
 

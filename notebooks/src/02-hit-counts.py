@@ -394,7 +394,7 @@ lesson.inner_loop()
 """
 On a GPU, two threads may hit one cell at once, so each update is **atomic**: its read and write cannot be interleaved with another's. Atomics are cheaper in shared memory. So where every cell must be visited anyway, a block loads a chunk of the row there, with its counters. That is why the GPU's out-of-place cases barely notice them.
 
-**Stretch.** Write step 2: a mean that includes self, with at most three writes to `counts` for each update, however wide the row.
+**Stretch.** Write step 2: a mean that includes self, with at most three writes to `counts` for each update. Nothing else may grow with the width of the row either, so make no array of that length, and no loop over its cells.
 
 <details><summary>Hint 1: a question</summary>
 

@@ -132,7 +132,7 @@ check("model.predict", predict_us)
 
 # %% [markdown] tags=["slide"]
 """
-`lesson.dispatches()` gives the real list, should you like to try your function on it. The widget makes the same sum, and adds the products' arithmetic. Reading a prompt is called **prefill**: its tokens are all known, so they can go through together.
+The widget below adds up a model's launches and bytes, and its products' arithmetic. (`lesson.dispatches()` gives its list of launches.) Reading a prompt is called **prefill**: its tokens are all known, so they can go through together.
 
 1. Compare the two decoding presets. What does fusion gain on each, and why?
 2. On the CPU, raise *Tokens at once*. Why does each token get cheaper, and what stops it?
@@ -197,7 +197,7 @@ check("model.overall", overall_gain)
 
 # %% [markdown] tags=["slide"]
 """
-That formula is **Amdahl's law**. Try it on a recorded profile.
+If a kernel takes a fraction `share` of the time and becomes `gain` times as fast, the program gains 1 ÷ (1 − `share` + `share` ÷ `gain`). That is **Amdahl's law**. Try it on a recorded profile.
 
 1. Two patches arrive: norms 3× faster, or feed-forward products 1.2× faster. Which helps a CPU more?
 2. Is the patch to the norms worth the same on a GPU?
@@ -359,7 +359,7 @@ check("model.cache-bytes", cache_bytes)
 
 # %% [markdown] tags=["slide"]
 """
-The widget counts only attention's bytes, and ours takes several times longer than they explain. In a terminal, `kernel-review bench model` also times a token after 1,024 others. For long texts, the profile would send you there next.
+The KV cache grows with the text, and each new token reads all of it. Our attention takes several times longer than those bytes explain. In a terminal, `kernel-review bench model` also times a token after 1,024 others. For long texts, the profile would send you there next.
 
 ## What to keep
 

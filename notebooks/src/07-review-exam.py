@@ -50,7 +50,7 @@ Experiments are free, but read first: ask which inputs take a new path, and whic
 """
 ## Patch 1 · minute 5
 
-**Strided GEMM.** `gemm` computes C ← alpha · A·B + beta · C. Below the patch is a cell for experiments, which starts with one of the author's tests. Edit it and run it as often as you like. The cell after it takes your verdict, with the input as you last ran it.
+**Strided GEMM.** `gemm` computes C ← alpha · A·B + beta · C. Below the patch is a cell for experiments, which starts with one of the author's tests. Edit it and run it as often as you like. The cell after it takes your verdict. Your answer is the verdict and the input as you last ran them, in either order.
 """
 
 # %% tags=["slide"]
@@ -330,7 +330,7 @@ The author counted only what the patch removes, and chose the K at which what it
 """
 ## Your score · minute 65
 
-Handing in shows the truth about each patch that you have answered, so finish first. The others stay hidden, and score nothing. If you have restarted the notebook, run all the cells above again: that is how your answers get here.
+Handing in shows the truth about each patch that you have answered, so finish first. The others stay hidden, and score nothing. An edit counts once you have run its cell. After a restart, choose **Run → Run All Cells**, which brings your answers back.
 """
 
 # %% tags=["slide"]

@@ -10,6 +10,7 @@ from companion.course.fusion_dispatch import grading, patches, refactors
 from companion.graph import PATTERNS, examples
 from companion.kernels.nn.cpu_rows import CHUNK
 from tests.course.answers import edited
+from tests.course.lessons import solutions
 
 MATCHER = """
     def answer(first, second):
@@ -18,7 +19,7 @@ MATCHER = """
         others = [x for x in second.operands if x is not first]
         if len(others) != 1 or first.uses > 1 or first.is_output:
             return False
-        return others[0].dtype == "float32" and second.shape == first.shape
+        return others[0].dtype == 'f4' and first.dtype == 'f4' and second.shape == first.shape
 """
 TEST = """
     def answer(old, new):
@@ -36,16 +37,16 @@ TEST = """
         (("", ""), "Passed"),
         ((' or second.op != "mul"', ""), "would multiply"),
         (('first.op != "rms_norm" or ', ""), "would normalise"),
-        (("len(others) != 1", "second.operands[0] is not first"), "operands swapped"),
-        (("len(others) != 1", "not others"), "does not read the norm"),
-        ((" or first.uses > 1", ""), "later node needs"),
-        ((" or first.is_output", ""), "caller wants"),
-        (("first.is_output", "first.is_output or second.uses"), "so it may be used"),
-        (("first.is_output", "second.is_output"), "may be an output"),
-        (("second.shape == first.shape", "second.shape[0] == first.shape[0]"), "has more"),
-        ((" and second.shape == first.shape", ""), "this product has more"),
-        (("others[0].dtype", "second.dtype"), "float16 weights"),
-        (("others[0].dtype", "second.operands[1].dtype"), "types of both"),
+        (("len(others) != 1", "second.operands[0] is not first or not others"), "operands swapped"),
+        (("len(others) != 1", "not others"), "need not read the norm"),
+        ((" or first.is_output", ""), "caller may want"),
+        (("first.is_output", "first.is_output or second.is_output"), "anyone may have it"),
+        ((" and second.shape == first.shape", ""), "ignores shapes"),
+        (("second.shape == first.shape", "len(second.shape) == len(first.shape)"), "ranks"),
+        ((" and first.dtype == 'f4'", ""), "only the weight's type"),
+        (("others[0].dtype == 'f4' and ", ""), "only the norm's type"),
+        (("'f4' and first.dtype == 'f4'", "first.dtype"), "two types are equal"),
+        (("first.dtype == 'f4'", "first.dtype is np.float32"), "refuses every pair"),
         (("return False", "return"), "True or False"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -60,8 +61,9 @@ def test_matchers(change, reply):
         (("", ""), "Passed"),
         (("500, 560", "1"), "How many does your test try"),
         (("new(y, True) == old(y, True)", "len(new(y)) == len(old(y))"), "right number"),
+        (("assert new(y, True) == old(y, True)", "[0][new(y) != old(y)]"), "Passed"),
         (("False", "True"), "What other argument"),
-        (("assert ", ""), "must `assert`"),
+        (("assert ", ""), "as a false `assert` does"),
     ],
     ids=str,
 )
@@ -114,12 +116,21 @@ def test_flag_tables(answers, reply):
     ("formula", "reply"),
     [
         (lambda x, s: s[1] + s[0] * np.square(x[1] - x[0]), "Passed"),
-        (lambda x, s: s[0] * (x[0] - x[1]) ** 2, "has a bias too"),
-        (lambda x, s: s[0] * (x[0] - x[1]) + s[1], "Subtract, square"),
+        (lambda x, s: s[0] * (x[0] - x[1]) ** 2, "leaves out the bias"),
+        (lambda x, s: s[0] * (x[0] - x[1]) + s[1], "never squares"),
     ],
 )
 def test_formulas(formula, reply):
     assert reply in repr(grading.grade_formula(formula))
+
+
+def test_a_formula_that_numba_refuses_fails_in_a_line():
+    formula = solutions()["fusion.formula"].edited(
+        ("    difference = ", "    factor, bias, *_ = scalars\n    difference = ")
+    )
+    reply = check("fusion.formula", formula)
+    assert "numba refuses" in reply.message and "UNPACK_EX" in reply.message
+    assert len(reply.message) < 400
 
 
 def test_the_diff_is_short_and_its_risky_line_reads_try_fuse():

@@ -1,6 +1,7 @@
 """Nothing that a learner's function does can hurt the notebook."""
 
 import ctypes
+import subprocess
 import sys
 import threading
 import time
@@ -66,8 +67,29 @@ def test_an_endless_loop_is_stopped_and_located(monkeypatch):
     monkeypatch.setattr(guard, "TIME_LIMIT_S", 1)
     feedback = check("gemm.strided-store", spins)
     assert "M=2, N=3" in feedback.message
-    assert "stopped after 1 s (does a loop never end?) at line" in feedback.message
-    assert guard.PRINT_LIMIT <= len(feedback.printed) < guard.PRINT_LIMIT + 20
+    assert "still running after 1 s, and was stopped at line" in feedback.message
+    assert feedback.printed == "round and round\n" * 5 + "[cut]\n"
+
+
+def test_memory_is_counted_in_the_processes_that_the_child_starts():
+    """As on Windows, where the child is only a launcher."""
+    code = "import time; hoard = b'x' * (1 << 30); time.sleep(9)"
+    outcome = guard.guarded(subprocess.run, [sys.executable, "-c", code])
+    assert "1 GB of memory" in outcome.problem
+
+
+def test_only_a_stub_is_not_attempted():
+    def stub(*args):
+        flops = args[0]  # noqa: F841
+        raise NotImplementedError
+
+    def half_written(flops, bytes_moved, flops_per_s, bytes_per_s):
+        if flops > bytes_moved:
+            return flops / flops_per_s
+        raise NotImplementedError
+
+    assert check("start.floor", stub).status is Status.NOT_ATTEMPTED
+    assert "raised `NotImplementedError` at line" in check("start.floor", half_written).message
 
 
 def test_compiling_is_not_taken_for_an_endless_loop(monkeypatch):

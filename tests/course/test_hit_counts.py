@@ -5,11 +5,13 @@ import pytest
 
 from companion.course import check
 from companion.course import hit_counts as lesson
+from companion.course.checker import tasks
 from companion.course.hit_counts import grading, patches
 from companion.course.hit_counts.gain import ascend_steps
 from companion.kernels.scatter import history
 from companion.kernels.scatter.plan import REDUCTIONS
 from tests.course.answers import edited
+from tests.course.lessons import solutions
 from tests.kernels.scatter.reference import reference
 
 BY_CELLS = """
@@ -51,11 +53,11 @@ def merged_table(reduce, include_self):
     ("table", "reply"),
     [
         (merged_table, "Passed"),
-        (lambda reduce, own: reduce != "replace", "Who would read"),
-        (lambda reduce, own: reduce == "mean", "first hit"),
+        (lambda reduce, own: reduce != "replace", "who would read"),
+        (lambda reduce, own: reduce == "mean", "known to be the first"),
         (lambda reduce, own: not own, "divide by"),
         (lambda reduce, own: reduce == "mean" or not own, "overwrites"),
-        (lambda reduce, own: None, "True or False"),
+        (lambda reduce, own: None, "True or False is needed"),
     ],
 )
 def test_table(table, reply):
@@ -71,11 +73,11 @@ def test_table(table, reply):
             "Who reads",
         ),
         ([("counts[:] = 0", "counts = np.zeros(len(row))")], "never wrote to `counts`"),
-        ([("[row[cell]] * include_self", "[]")], "Self was lost"),
-        ([("row[cell] /= counts", "row[cell] / counts")], "undivided sum"),
-        ([("counts[:] = 0", "pass")], "leftovers"),
+        ([("[row[cell]] * include_self", "[]")], "only when self is left out"),
+        ([("row[cell] /= counts", "row[cell] / counts")], "never divides"),
+        ([("    for cell in set", "    own = [0] * len(row)\n    for cell in set")], "of its own"),
         ([("[row[cell]] * include_self", "[row[cell]]")], "first hit replaces"),
-        ([("counts[cell] + include_self", "counts[cell]")], "plus one"),
+        ([("counts[cell] + include_self", "counts[cell]")], "hits alone"),
     ],
 )
 def test_elision(changes, reply):
@@ -87,9 +89,13 @@ def test_elision(changes, reply):
     [
         ([], "Passed"),
         ([("counts[index] = 1", "counts[:] = 1")], "over budget"),
-        ([("row[cell] += value", "row[index] += src; counts[index] += 1; break")], "drops repeats"),
-        ([("set(index)", "index")], "Divide each cell once"),
+        ([("row[cell] += value", "row[index] += src; counts[index] += 1; break")], "last hit"),
+        ([("set(index)", "index")], "Divide it once"),
         ([("counts[index] = 1", "row = row.copy()")], "in place"),
+        ([("counts[index] = 1", "counts = np.zeros(len(row)); counts[index] = 1")], "of its own"),
+        ([("counts[index] = 1", "counts = np.sign(np.bincount(index))")], "of its own"),
+        ([("set(index)", "filter(lambda x: x in index, range(len(row)))")], "runs over 20,000"),
+        ([("counts[index] = 1", "counts = dict.fromkeys(index, 1)")], "Passed"),
     ],
 )
 def test_wide_mean(changes, reply):
@@ -105,12 +111,12 @@ def test_wide_mean(changes, reply):
         ([("600", "6")], "stops counting in ones at 256"),
         ([('"mean") == 3', '"sum") == 6')], "other mode in your table"),
         ([("False) == 2", "True) == 4")], "other reason"),
-        ([("assert ", "")], "must `assert`"),
+        ([("assert ", "")], "as a false `assert` does"),
         ([("== 3000", "== 2048")], "the correct kernel, which your test must accept"),
     ],
 )
 def test_the_learners_test(changes, reply):
-    assert reply in repr(check("counts.test", edited(TEST, *changes)))
+    assert reply in repr(grading.grade_test(edited(TEST, *changes)))
 
 
 @pytest.mark.parametrize("reduce", [*patches.COMBINE, "replace"])
@@ -119,6 +125,14 @@ def test_the_plain_model_is_right(rng, reduce, include_self):
     row, index, src = rng.random(9), rng.integers(7, size=12), rng.random(12)
     want = reference(row, 0, index, src, reduce, include_self)
     np.testing.assert_allclose(patches.right(row, index, src, reduce, include_self), want)
+
+
+@pytest.mark.parametrize(
+    ("task", "zeroing"),
+    [("counts.elide", "counts[:] = 0"), ("counts.wide-mean", "counts[index] = 0")],
+)
+def test_leftovers_are_recognised(task, zeroing):
+    assert "leftovers" in tasks()[task].grade(solutions()[task].edited((zeroing, "pass"))).message
 
 
 def test_the_obvious_fix_fails_in_both_ways():

@@ -4,6 +4,7 @@ import pytest
 from companion import llama
 from companion.course import check
 from companion.course import real_model as lesson
+from companion.course.checker import tasks
 from companion.course.feedback import Status
 from companion.course.real_model import counts
 from companion.llama.changes import SEPARATE
@@ -36,7 +37,7 @@ def in_place(logits, tokens, penalty):
     ],
 )
 def test_a_different_right_answer_passes(task, answer):
-    assert check(f"model.{task}", answer).status is Status.PASSED
+    assert tasks()[f"model.{task}"].grade(answer).status is Status.PASSED
 
 
 @pytest.mark.parametrize(
@@ -44,7 +45,7 @@ def test_a_different_right_answer_passes(task, answer):
     [
         ("predict", lambda d, launch, rate: moved(d) / rate, "only the bytes"),
         ("predict", lambda d, launch, rate: len(d) * launch, "only the launches"),
-        ("predict", lambda d, launch, rate: launch + moved(d) / rate, "not only the first"),
+        ("predict", lambda d, launch, rate: launch + moved(d) / rate, "Every launch pays"),
         ("predict", lambda d, launch, rate: len(d) * launch + moved(d) * rate, "Divide"),
         ("predict", lambda d, launch, rate: len(d) * launch + moved(d) // rate, "fraction"),
         ("predict", lambda d, launch, rate: launch + moved(d[-1:]) / rate, "last launch"),
@@ -54,17 +55,22 @@ def test_a_different_right_answer_passes(task, answer):
         ("overall", lambda share, gain: 1 - share + share * gain, "averages the speeds"),
         ("overall", lambda share, gain: share * gain, "rest of the program"),
         ("overall", lambda share, gain: 1 / (1 - share), "the limit"),
-        ("overall", lambda share, gain: 1 / (share + (1 - share) / gain), "not the rest"),
+        ("overall", lambda share, gain: 1 / (share + (1 - share) / gain), "the part that changes"),
         ("penalty", tally_once, "only once"),
         ("penalty", in_place, "changed `logits`"),
-        ("penalty", lambda x, tokens, p: x + p * np.bincount(tokens), "rewards"),
+        ("penalty", lambda x, tokens, p: x + p * np.bincount(tokens, None, len(x)), "rewards"),
         ("penalty", lambda x, tokens, p: x[tokens] - p, "every logit"),
     ],
 )
 def test_each_wrong_answer_has_its_own_diagnosis(task, answer, cause):
-    feedback = check(f"model.{task}", answer)
+    feedback = tasks()[f"model.{task}"].grade(answer)
     assert feedback.status is Status.NOT_YET
     assert cause in feedback.message
+
+
+@pytest.mark.parametrize(("floor_ms", "passes"), [(15, True), (14.95, True), (14, False)])
+def test_the_floor_may_have_more_digits(floor_ms, passes):
+    assert (check("model.floor", floor_ms).status is Status.PASSED) == passes
 
 
 @pytest.mark.parametrize("switch", [{}, {"fusion": False}, {"strided_writes": False}])

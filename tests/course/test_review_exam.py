@@ -14,10 +14,10 @@ from companion.course import review_exam as exam
 from companion.course.feedback import Status
 from companion.course.review_exam import Case, graphs, pages
 from companion.course.review_exam.exercises import PATCHES
-from companion.course.review_exam.grading import SHEET
 from companion.course.review_exam.key import KEY, LESSONS
 from companion.course.review_exam.scatter_patches import REDUCTIONS, TYPES
 from companion.course.review_exam.trial import Fault, Trial, run_side
+from companion.course.submissions import LATEST
 from companion.resources import NOTEBOOKS
 
 PROOFS = {
@@ -45,7 +45,7 @@ each_patch = pytest.mark.parametrize("name", PATCHES)
 
 @pytest.fixture(autouse=True)
 def blank_sheet():
-    SHEET.clear()
+    LATEST.clear()
 
 
 def answer(name, verdict, case=None):
@@ -172,7 +172,7 @@ def test_no_field_can_raise(name):
         case = patch.tests[0] | {field: junk}
         reply = answer(name, "request changes", case)
         assert reply.status in (Status.NOTED, Status.NOT_YET)
-        assert (name in SHEET) == (reply.status is Status.NOTED)
+        assert isinstance(exam.score(True), pages.Page) == (reply.status is Status.NOTED)
         assert field != "stray" or "no field `'stray'`" in reply.message
 
 
@@ -228,12 +228,36 @@ def test_one_verdict_for_all_scores_under_a_third(verdict):
     assert total() < 20 / 3
 
 
-def test_the_solved_copy_has_full_marks():
+def run_solved_copy():
     names = {}
     for cell in build.generate(SOURCE, solved=True).cells:
-        if cell.cell_type == "code":
+        if cell.cell_type == "code" and "exam.show" not in cell.source:
             exec(cell.source, names)
+    return names
+
+
+def test_the_score_follows_the_cells():
+    names = run_solved_copy()
+    assert "Your score is 20 of 20." in repr(exam.score(True))
+    names["input_5"] = PATCHES["scales"].tests[0]  # after its verdict
+    assert total() == 19
+    names["input_5"] = PROOFS["scales"][1]
     assert total() == 20
+    names["verdict_5"] = ...
+    assert total() == 18
+    exec("verdict_1 = ...; check('exam.quick-return', verdict_1, input_1)", names)
+    assert total() == 16
+    assert "Still open: 1, 5." in exam.score(False).message
+    exec("check('exam.scales', 'request changes', None)", names)  # not from its variables
+    assert total() == 17
+
+
+def test_after_a_restart_the_score_asks_for_the_cells_that_have_not_run():
+    assert "Run All" in exam.score(True).message and "0 of" not in exam.score(True).message
+    answer("gate", "approve")
+    assert "so far. No verdict's cell has run for patch 1, 2, 3, 4, 5, 6, 8" in repr(
+        exam.score(True)
+    )
 
 
 def test_the_learners_copy_starts_from_the_authors_tests_and_answers_nothing():
@@ -241,7 +265,7 @@ def test_the_learners_copy_starts_from_the_authors_tests_and_answers_nothing():
     for cell in build.generate(SOURCE, solved=False).cells:
         if cell.cell_type == "code":
             exec(cell.source, names)
-    assert not SHEET
+    assert "answered 0 of 10" in exam.score(True).message
     for number, patch in enumerate(PATCHES.values(), 1):
         assert names[f"input_{number}"] == patch.tests[0]
 

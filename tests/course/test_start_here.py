@@ -33,12 +33,12 @@ DIFFERENCES = """
     ("floor", "reply"),
     [
         (lambda f, b, p, w: f / p if f / b > p / w else b / w, "Passed"),
-        (lambda f, b, p, w: f / p + b / w, "overlap"),
+        (lambda f, b, p, w: f / p + b / w, "adds the two times"),
         (lambda f, b, p, w: min(f / p, b / w), "not done yet"),
-        (lambda f, b, p, w: b / w, "not done yet"),
-        (lambda f, b, p, w: max(f // p, b // w), "rounds down"),
-        (lambda f, b, p, w: max(p / f, w / b), "divided by its rate"),
-        (lambda f, b, p, w: None, "Return one number"),
+        (lambda f, b, p, w: b / w, "only the bytes"),
+        (lambda f, b, p, w: max(f // p, b // w), "rounds the time down"),
+        (lambda f, b, p, w: max(p / f, w / b), "Turn both over"),
+        (lambda f, b, p, w: None, "one number is needed"),
     ],
 )
 def test_floor(floor, reply):

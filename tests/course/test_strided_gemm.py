@@ -10,6 +10,7 @@ from companion.course.strided_gemm.grading import grade_register_tile, grade_str
 from companion.course.strided_gemm.patches import FRIENDLY, SUSPECTS
 from companion.course.strided_gemm.trial import Case, Trial, agree
 from tests.course.answers import edited
+from tests.course.lessons import solutions
 
 BY_ROWS = """
     def answer(a, b, c, ldc, alpha, beta):
@@ -47,21 +48,22 @@ def test_right_values_by_way_of_a_copy_do_not():
 @pytest.mark.parametrize(
     ("change", "diagnosis"),
     [
-        (("i * ldc", "i * n"), "C[1,0] went to offset 5, which is in the gap"),
-        (("c[i * ldc : i * ldc + n]", "c[i, :n]"), "`c` is flat"),
+        (("i * ldc", "i * n"), "steps from row to row by N"),
+        (("row[:] = alpha", "c[i, 0] = alpha"), "`c` is flat"),
         (("c[i * ldc : i * ldc + n]", "c.reshape(m, ldc)[i, :n]"), "(M−1)·ldc + N"),
         (("beta * row if beta else 0", "beta * row"), "do not read C at all"),
-        (("beta * row if beta else 0", "0"), "old C is dropped"),
-        (("beta * row if", "row if"), "added whole"),
-        (("beta * row if", "alpha * beta * row if"), "alpha scales only the product"),
-        (("beta * row if", "beta * c[i * n : i * n + n] if"), "With M=2, N=3, K=2, ldc=5"),
-        (("alpha * (a[i] @ b)", "a[i] @ b"), "alpha is not applied"),
+        (("beta * row if beta else 0", "0"), "drops the old C"),
+        (("beta * row if", "row if"), "keeps the old C whole"),
+        (("row[:] =", "row[:] +="), "Store it with `=`"),
+        (("beta * row if beta else 0", "row"), "as `+=` does"),
+        (("beta * row if", "alpha * beta * row if"), "alpha is only for the product"),
+        (("alpha * (a[i] @ b)", "a[i] @ b"), "never applies alpha"),
         (("a[i] @ b", "a[i, -1] * b[-1]"), "only the last term"),
-        (("a[i] @ b", "(a[i] @ b).cumsum()"), "Reset it"),
+        (("a[i] @ b", "(a[i] @ b).cumsum()"), "again for each value"),
         (("+ old", "+ old if beta else 0"), "drops `x` too"),
-        (("range(m)", "range(m - 1)"), "never stored"),
-        (("row[:] =", "row ="), "nothing was stored"),
-        (("    for i", "    c[:] = c\n    c[n:ldc] = 0\n    for i"), "someone else's"),
+        (("range(m)", "range(m - 1)"), "C[1,0] should be"),
+        (("row[:] =", "row ="), "stores nothing"),
+        (("    for i", "    c[:] = c\n    c[n:ldc] = 0\n    for i"), "in the gap after row 0"),
         (
             ("row[:] = alpha * (a[i] @ b) + old", "row[:] = old; row += alpha * (a[i] @ b)"),
             "budget",
@@ -72,6 +74,11 @@ def test_wrong_kernels(change, diagnosis):
     feedback = grade_strided_gemm(edited(BY_ROWS, change))
     assert feedback.status is Status.NOT_YET
     assert diagnosis in feedback.message
+
+
+def test_reading_c_without_ldc_is_recognised():
+    answer = solutions()["gemm.strided-store"].edited(("beta * c[at]", "beta * c[i * n + j]"))
+    assert "as if it were dense" in grade_strided_gemm(answer).message
 
 
 @pytest.mark.parametrize("suspect", SUSPECTS)
@@ -139,10 +146,10 @@ def test_a_review_needs_evidence():
     ("changes", "reply"),
     [
         ([], "Passed"),
-        ([("range(0, m, 4)", "range(0, m - 3, 4)")], "edges"),
+        ([("m, 4)", "m - 3, 4)"), ("n, 4)", "n - 3, 4)")], "edges"),
         ([("b[p, columns]", "b[p, columns] + 0 * b[p, columns]")], "over budget"),
         ([("    for i", "    a, b = a[:], b[:]\n    for i")], "Registers have no room"),
-        ([("sum(products)", "a @ b")], "the whole of `a` or `b`"),
+        ([("sum(products)", "a @ b")], "all of `a` at once"),
     ],
 )
 def test_register_tile(changes, reply):

@@ -35,10 +35,10 @@ ids = {"ids": lambda value: value if isinstance(value, str) else ""}
     ("change", "reply"),
     [
         (("", ""), "Passed"),
-        (("collective | ", ""), "A collective joins"),
-        ((" & (not simt)", ""), "must not be SIMT"),
+        (("collective | ", ""), "ignores `collective`"),
+        ((" & (not simt)", ""), "ignores `simt`"),
         ((" >= supports_device_tiling", ""), "no tiling to sink"),
-        ((" & (tiling_sunk >= supports_device_tiling)", ""), "whether the device does it"),
+        ((" & (tiling_sunk >= supports_device_tiling)", ""), "like the old rule"),
         (("return ", ""), "True or False"),
     ],
     **ids,
@@ -78,7 +78,24 @@ def test_tests(line, reply):
 
 def test_a_wrong_expectation_is_shown_the_right_result():
     wrong = edited(TEST, ("group([op()])", "group([op(), op(simt=True), op()]) == [[0, 2]]"))
-    assert "its last call gave `[[0], [2]]`" in check("super.test", wrong).message
+    assert "last call gave `[[0], [2]]`" in grading.grade_missing_test(wrong).message
+
+
+@pytest.mark.parametrize("failure", ["[][0]", "exit(1)", "__import__('pytest').fail()"])
+def test_any_error_catches_a_version(failure):
+    answer = edited(TEST, ("assert group([op()])", f"group([op()]) or {failure}"))
+    assert "caught 4 of 4" in grading.grade_missing_test(answer).message
+
+
+def test_a_test_that_fails_whatever_it_is_given_catches_nothing():
+    calls = []
+
+    def passes_once(group):
+        calls.append(group([]))
+        assert len(calls) == 1
+
+    assert "correct version again" in grading.grade_missing_test(passes_once).message
+    assert "never gets a result" in grading.grade_missing_test(lambda group: None).message
 
 
 def test_a_test_prints_only_for_the_correct_version():

@@ -1,53 +1,134 @@
 """Grading lesson 04's matcher, its flag table and its formula."""
 
-import reprlib
-from collections.abc import Callable
-from typing import Any
+import re
+from typing import Any, NamedTuple
 
+import numba
 import numpy as np
 
 from companion import Graph
 from companion.course.feedback import Feedback, not_yet, passed
-from companion.course.guard import note
+from companion.course.specification import Function, Specification, as_number, as_truth
 from companion.graph import flag
 from companion.graph.nodes import schedule
+from companion.hardware.refusals import why_refused
 
-# The outputs, as a learner would write them; whether their first two nodes fuse; and why.
-PAIRS = [
-    ("[norm * w + x]", True, "This is the pattern itself. The mul is stored, so it may be used."),
-    ("[norm * w]", True, "The mul may be an output, because the kernel stores it."),
-    ("[norm + w]", False, "Check both ops' names: the kernel would multiply."),
-    ("[g.tanh(x) * w]", False, "Check both ops' names: the kernel would normalise."),
-    ("[w * norm]", True, "A product is the same with its operands swapped."),
-    ("[norm * x]", True, "The weight may have any shape that broadcasts to the norm's."),
-    ("[norm + x * w]", False, "They are neighbours, but the mul does not read the norm."),
-    ("[norm * w + norm]", False, "A later node needs the norm, which the kernel never stores."),
-    ("[norm * norm]", False, "The kernel would look for its weight in memory, in vain."),
-    ("[norm * w, norm]", False, "The caller wants the norm, which `uses` does not count."),
-    ("[(y := norm * w) + y]", True, "The mul is stored, so it may be used any number of times."),
-    ("[norm * taller]", False, "`x` is 3×5 and `taller` 3×3×5: this product has more rows than x."),
-    ("[norm * w16]", False, "It would misread float16 weights. Check each operand's `dtype`."),
-    ("[x16 * norm]", False, "The weight may be either operand, so check the types of both."),
-]
+_LEAVES: dict[str, tuple[Any, Any]] = {  # each input's shape and type
+    "x": ((3, 5), np.float32), "w": (5, np.float32), "taller": ((3, 3, 5), np.float32),
+    "x16": ((3, 5), np.float16), "w16": (5, np.float16), "row": ((1, 5), np.float32),
+    "column": ((3, 1), np.float32), "w64": (5, np.float64),
+}  # fmt: skip
 
 
-def grade_matcher(can_fuse: Callable[[Any, Any], Any]) -> Feedback:
-    for text, want, reason in PAIRS:
+class Outputs(str):
+    """A graph's outputs, as a learner would write them."""
+
+    def __str__(self) -> str:
+        inputs = [
+            f"`{name}` is {np.dtype(dtype)} {np.empty(shape).shape}"
+            for name, (shape, dtype) in _LEAVES.items()
+            if re.search(rf"\b{name}\b", self)
+        ]
+        return (
+            f"the first two nodes of the graph whose outputs are `{self[:]}` ({'; '.join(inputs)})"
+        )
+
+    def first_nodes(self) -> list[Any]:
+        """The types are put in afterwards, because our own engine has no float16 norm."""
         g = Graph()
-        x = g.input("x", (3, 5))
-        names = {"g": g, "x": x, "norm": g.rms_norm(x), "w": g.input("w", 5)}
-        names |= {"taller": g.input("taller", (3, 3, 5)), "w16": g.input("w16", 5, np.float16)}
-        names |= {"x16": g.input("x16", x.shape, np.float16)}
-        first, second = schedule(eval(text, names)).nodes[:2]
-        case = f"`norm = g.rms_norm(x)` and the outputs `{text}`"
-        note(case)
-        got = can_fuse(first, second)
-        if not isinstance(got, int | np.bool_):
-            return not_yet(f"With {case}, you gave `{reprlib.repr(got)}`. Return True or False.")
-        if bool(got) != want:
-            return not_yet(
-                f"With {case}, nodes 0 and 1 {'may' if want else 'must not'} fuse. {reason}"
-            )
+        names = {name: g.input(name, shape) for name, (shape, _) in _LEAVES.items()}
+        planned = schedule(eval(self, {"g": g, **names}))
+        for leaf in planned.leaves:
+            leaf.dtype = np.dtype(_LEAVES[leaf.settings["name"]][1])
+        for node in planned.nodes:
+            node.dtype = np.result_type(*(operand.dtype for operand in node.operands))
+        return planned.nodes[:2]
+
+
+_CONDITIONS: dict[str, Function] = {
+    "norm": lambda first, second: first.op == "rms_norm",
+    "mul": lambda first, second: second.op == "mul",
+    "connected": lambda first, second: first in second.operands,
+    "one use": lambda first, second: first.uses == 1,
+    "no output": lambda first, second: not first.is_output,
+    "shape": lambda first, second: first.shape == second.shape,
+    "types": lambda first, second: all(x.dtype == np.float32 for x in second.operands),
+}
+
+
+def _matcher(name: str = "", instead: Function = lambda first, second: True) -> Function:
+    """The right matcher, with that condition replaced."""
+    conditions = [*(_CONDITIONS | {name: instead}).values()]
+    return lambda first, second: all(holds(first, second) for holds in conditions)
+
+
+def _weight(first: Any, second: Any) -> Any:
+    return second.operands[second.operands[0] is first]
+
+
+MATCHER = Specification(
+    [
+        Outputs(text)
+        for text in [
+            "[g.rms_norm(x) * w + x]",
+            "[g.rms_norm(x) * w]",
+            "[g.rms_norm(x) + w]",
+            "[g.tanh(x) * w]",
+            "[w * g.rms_norm(x)]",
+            "[g.rms_norm(x) * x]",
+            "[g.rms_norm(x) * column]",
+            "[g.rms_norm(x) + x * w]",
+            "[(norm := g.rms_norm(x)) * w + norm]",
+            "[(norm := g.rms_norm(x)) * norm]",
+            "[(norm := g.rms_norm(x)) * w, norm]",
+            "[(y := g.rms_norm(x) * w) + y]",
+            "[g.rms_norm(x) * taller]",
+            "[g.rms_norm(row) * x]",
+            "[g.rms_norm(row) * column]",
+            "[g.rms_norm(x) * w16]",
+            "[g.rms_norm(x) * w64]",
+            "[x16 * g.rms_norm(x)]",
+            "[g.rms_norm(x16) * w]",
+            "[w * g.rms_norm(x16)]",
+            "[g.rms_norm(x16) * w16]",
+        ]
+    ],
+    lambda can_fuse, outputs: as_truth(can_fuse(*outputs.first_nodes())),
+    _matcher(),
+    {
+        lambda first, second: False: "refuses every pair. Print each of your conditions, to find "
+        "the one that is never true.",
+        _matcher("norm"): "never checks the first op. The kernel would normalise, whatever it is.",
+        _matcher("mul"): "never checks the second op. The kernel would multiply, whatever it is.",
+        _matcher("connected"): "takes neighbours to be connected. The mul need not read the norm.",
+        _matcher("connected", lambda first, second: first is second.operands[0]): "needs the norm "
+        "on the left. A product is the same with its operands swapped.",
+        _matcher("one use"): "ignores the norm's other uses. The kernel never stores it.",
+        _matcher("no output"): "forgets that the caller may want the norm, which `uses` does not "
+        "count.",
+        _matcher("also", lambda first, second: not second.is_output): "refuses a mul that is an "
+        "output. The kernel stores the mul, so anyone may have it.",
+        _matcher("shape"): "ignores shapes. The kernel's result has the norm's shape, and a "
+        "product can be larger.",
+        _matcher("shape", lambda first, second: len(first.shape) == len(second.shape)): "compares "
+        "ranks, not shapes. Broadcasting can enlarge a product and keep its rank.",
+        _matcher("types"): "ignores types. The kernel would misread float16.",
+        _matcher("types", lambda first, second: second.dtype == np.float32): "checks only the "
+        "product's type. The kernel reads the operands, and they may have another.",
+        _matcher("types", lambda first, second: first.dtype == np.float32): "checks only the "
+        "norm's type. The kernel reads the weight too.",
+        _matcher("types", lambda *pair: _weight(*pair).dtype == np.float32): "checks only the "
+        "weight's type. The kernel reads the norm's operand too.",
+        _matcher("types", lambda *pair: _weight(*pair).dtype == pair[0].dtype): "checks only that "
+        "the two types are equal. Both may be float16.",
+    },
+    "the answer",
+)
+
+
+def grade_matcher(can_fuse: Function) -> Feedback:
+    if fault := MATCHER.fault(can_fuse):
+        return not_yet(fault)
     return passed(
         "One condition finds the pattern, and five more keep it from changing the answer."
     )
@@ -81,19 +162,41 @@ def grade_flag(before: Any, draft: Any, merged: Any) -> Feedback:
     )
 
 
-def grade_formula(formula: Callable[[tuple, tuple], Any]) -> Feedback:
-    for a, b, factor, bias in (3, 1, 2, 0), (1.5, -0.25, 0.5, 4), (-7, 2.5, -3, 0.125):
-        case = f"a = {a}, b = {b}, factor = {factor} and bias = {bias}"
-        note(case)
-        got = formula(tuple(map(np.float32, (a, b))), tuple(map(np.float32, (factor, bias, 0))))
-        want = (a - b) ** 2 * factor + bias
-        if not isinstance(got, int | float | np.number):
-            return not_yet(f"With {case}, you gave `{reprlib.repr(got)}`. Return one number.")
-        if not np.isclose(got, want):
-            cause = "Subtract, square, and then scale."
-            if np.isclose(got, want - bias):
-                cause = (
-                    "`scale` has a bias too. A kernel must apply it, or its pattern must refuse."
-                )
-            return not_yet(f"With {case}, it should give {want:g} and gave {got:g}. {cause}")
+class Element(NamedTuple):
+    a: float
+    b: float
+    factor: float
+    bias: float
+
+    def __str__(self) -> str:
+        return f"a = {self.a}, b = {self.b}, factor = {self.factor} and bias = {self.bias}"
+
+    def arguments(self) -> tuple[tuple, tuple]:
+        a, b, *scalars = np.array([*self, 0], np.float32)
+        return (a, b), tuple(scalars)
+
+
+FORMULA = Specification(
+    [Element(4, 1, 2, 0), Element(1.5, -0.25, 0.5, 4), Element(-7, 2.5, -3, 0.125)],
+    lambda formula, element: as_number(formula(*element.arguments())),
+    lambda x, scalars: (x[0] - x[1]) ** 2 * scalars[0] + scalars[1],
+    {
+        lambda x, scalars: (x[0] - x[1]) ** 2 * scalars[0]: "leaves out the bias. A kernel must "
+        "apply it, or its pattern must refuse.",
+        lambda x, scalars: (x[0] - x[1]) * scalars[0] + scalars[1]: "never squares.",
+        lambda x, scalars: ((x[0] - x[1]) * scalars[0]) ** 2 + scalars[1]: "scales before it "
+        "squares. Subtract, square, and then scale.",
+    },
+)
+
+
+def grade_formula(formula: Function) -> Feedback:
+    if fault := FORMULA.fault(formula):
+        return not_yet(fault)
+    try:
+        numba.njit(formula)(*FORMULA.cases[0].arguments())
+    except Exception as error:  # numba's errors have no common base
+        return not_yet(
+            f"Right values, but a formula is compiled, and numba refuses it: {why_refused(error)}"
+        )
     return passed("Three launches and seven arrays have become one and three.")

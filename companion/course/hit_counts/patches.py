@@ -41,6 +41,8 @@ def _model(
                 return totals
         counts = np.zeros(len(row), int)
         for cell, value in zip(index, np.asarray(src).astype(row.dtype), strict=True):
+            if not 0 <= cell < len(row):
+                raise IndexError(f"index holds {cell}, and the cells are 0 to {len(row) - 1}")
             is_first = keeps_counts and not include_self and not counts[cell]
             totals[cell] = value if is_first else combine(totals[cell], totals.dtype.type(value))
             counts[cell] += keeps_counts

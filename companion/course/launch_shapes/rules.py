@@ -12,7 +12,7 @@ from companion.course.feedback import Feedback, not_yet, passed
 from companion.course.guard import note
 from companion.course.launch_shapes import recorded
 from companion.course.launch_shapes.recorded import Block
-from companion.hardware.limits import MOST_THREADS_A_BLOCK, WARP
+from companion.hardware.limits import MOST_THREADS_A_BLOCK
 from companion.kernels.reduce.plan import ceil_div, floor_power
 
 Rule = Callable[[int, int], Any]
@@ -23,20 +23,18 @@ WORST_ALLOWED = 1.5  # times the best recorded block
 def _fault(launch: Any, rows: int) -> str | None:
     is_triple = isinstance(launch, tuple | list) and len(launch) == 3
     if not is_triple or not all(isinstance(side, int | np.integer) for side in launch):
-        return (
-            "Return three integers: `block_x, block_y, grid_x`. `/` gives a float; `//` does not."
-        )
+        return "Return three integers: `block_x, block_y, grid_x`."
     block_x, block_y, grid_x = map(int, launch)
     if min(block_x, block_y) < 1:
-        return "A block's sides must be at least 1. Did a division round down to nothing?"
+        return "A block's sides must be at least 1."
     if (block_x, block_y) != (floor_power(block_x), floor_power(block_y)):
         return "The shuffles halve a row each round, so a block's sides must be powers of two."
     if block_x * block_y > MOST_THREADS_A_BLOCK:
         return f"That is {block_x * block_y:,} threads, and a block holds at most 1,024."
-    if grid_x * block_y < rows:
-        return f"That covers only {grid_x * block_y:,} rows. Round the grid up."
-    if grid_x > ceil_div(rows, block_y):
-        return f"{ceil_div(rows, block_y):,} blocks would cover the rows; the rest have no work."
+    if grid_x < (needed := ceil_div(rows, block_y)):
+        return f"That covers only {grid_x * block_y:,} rows. It takes {needed:,} block(s)."
+    if grid_x > needed:
+        return f"{needed:,} blocks would cover the rows; the rest have no work."
     return None
 
 
@@ -54,16 +52,13 @@ def blocks_of(rule: Rule) -> dict[int, Block] | str:
     return {length: blocks[length] for length in LENGTHS}
 
 
-def _why_slow(length: int, block: Block) -> str:
-    if block[0] * block[1] <= 2 * WARP and length * block[1] < 256:
-        return "A GPU starts blocks at a fixed rate, however small. Make them larger."
-    if length < 8 * block[0]:
-        return "Each thread has so few values that starting its warp costs more than its loads."
-    if block[1] > recorded.rows_of(length):
-        return f"There are only {recorded.rows_of(length)} rows to fill it with."
-    if length > 16 * block[0]:
-        return "Too few threads share each row, so the lanes of a warp read far-apart addresses."
-    return "A very large block holds its place on the chip until its slowest warp has finished."
+def _counts(length: int, block: Block) -> str:
+    """The counts that a launch's time follows. Which of them is to blame is left to the learner."""
+    (block_x, block_y), blocks = block, ceil_div(recorded.rows_of(length), block[1])
+    return (
+        f"{block} has {block_x * block_y:,} thread(s) in a block and {blocks:,} block(s) along x, "
+        f"and its rows hold {length / block_x:,.4g} value(s) for each thread"
+    )
 
 
 def grade_rule(rule: Rule) -> Feedback:
@@ -73,12 +68,13 @@ def grade_rule(rule: Rule) -> Feedback:
     gains = []
     for length, block in blocks.items():
         times = recorded.times_us(length)
-        time, best = times.get(block), min(times.values())
-        if time is None or time > WORST_ALLOWED * best:
+        time, best = times.get(block), min(times, key=times.__getitem__)
+        if time is None or time > WORST_ALLOWED * times[best]:
             took = f"took {time:,.0f} µs" if time else "was not worth timing"
             return not_yet(
                 f"Every launch is valid, but on rows of {length:,} your {block} block {took}, and "
-                f"the best took {best:,.0f} µs ({recorded.label()}). {_why_slow(length, block)}"
+                f"the best took {times[best]:,.0f} µs ({recorded.label()}).\n"
+                f"Your {_counts(length, block)}.\nThe best {_counts(length, best)}."
             )
         gains.append(recorded.case(length).median_us("merged") / time)
     return passed(

@@ -22,6 +22,7 @@ TASKS: dict[str, Task] = {
             450: "The 135 million are those of all 30 layers together.",
         },
         nudge="Find the bytes, and divide by the bytes a second. 18 GB/s is 18 MB a millisecond.",
+        tolerance=0.01,  # with the exact count of weights, it is 14.95
     ),
     "bound": Choice(
         {

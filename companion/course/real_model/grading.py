@@ -1,96 +1,148 @@
-"""Grading lesson 06's functions, and working out why a wrong one is wrong."""
+"""Grading lesson 06's functions."""
 
-import math
-import numbers
 import reprlib
-from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from companion.course.feedback import Feedback, not_yet, passed
-from companion.course.guard import note
+from companion.course.specification import Fault, Function, Specification, as_number
 from companion.graph.walk import Dispatch
 
-Function = Callable[..., Any]
+
+class Launches(NamedTuple):
+    sizes: list[int]
+    launch_us: float
+    bytes_per_us: float
+
+    def __str__(self) -> str:
+        sizes, launch_us, bytes_per_us = self
+        return f"launches of {sizes} bytes, {launch_us=} and {bytes_per_us=}"
 
 
-def _fault(case: str, got: Any, want: float, slips: Mapping[str, float], nudge: str) -> str | None:
-    """`slips` has the cause of each likely mistake, and the value that it gives."""
-    if not isinstance(got, numbers.Real):
-        return f"With {case}, it gave `{reprlib.repr(got)}`. Return one number."
-    if math.isclose(got, want, rel_tol=1e-6):
-        return None
-    causes = (cause for cause, slip in slips.items() if math.isclose(got, slip, rel_tol=1e-6))
-    return (
-        f"With {case}, it should give {want:.6g} and gives {float(got):.6g}. {next(causes, nudge)}"
-    )
+def _predicted(predict_us: Function, case: Launches) -> np.ndarray:
+    launches = [Dispatch("add", (i,), ("add",), size) for i, size in enumerate(case.sizes)]
+    return as_number(predict_us(launches, case.launch_us, case.bytes_per_us))
+
+
+def _of_sizes(formula: Function) -> Function:
+    return lambda launches, *prices: formula(np.array([x.bytes_moved for x in launches]), *prices)
+
+
+_PREDICTIONS: dict[Function, str] = {
+    lambda sizes, each, rate: sum(sizes / rate): "times only the bytes. Add the launches.",
+    lambda sizes, each, rate: len(sizes) * each: "times only the launches. Add the bytes' time.",
+    lambda sizes, each, rate: (
+        each + sum(sizes / rate)
+    ): "pays `launch_us` once. Every launch pays it.",
+    lambda sizes, each, rate: sum(each + sizes * rate): "multiplies the bytes by the rate. Divide.",
+    lambda sizes, each, rate: (
+        each + sizes[-1] / rate
+    ): "times only the last launch. Add them all up.",
+    lambda sizes, each, rate: sum(each + sizes // rate): "drops each launch's fraction, as `//` "
+    "does. Use `/`.",
+    lambda sizes, each, rate: len(sizes) * each + sum(sizes) // rate: "drops the total's fraction, "
+    "as `//` does. Use `/`.",
+    lambda sizes, each, rate: max(len(sizes) * each, sum(sizes / rate)): "takes the larger of the "
+    "two costs. Here, let nothing overlap.",
+}
+PREDICTION = Specification(
+    [
+        Launches([6000, 1700], 7, 500),
+        Launches([700], 2.5, 3000),
+        Launches([40, 40, 81_001, 9, 40], 0.3, 70),
+    ],
+    _predicted,
+    _of_sizes(lambda sizes, each, rate: sum(each + sizes / rate)),
+    {_of_sizes(formula): text for formula, text in _PREDICTIONS.items()},
+)
 
 
 def grade_prediction(predict_us: Function) -> Feedback:
-    for sizes, launch_us, bytes_per_us in (
-        ([6000, 1700], 7, 500),
-        ([700], 2.5, 3000),
-        ([40, 40, 81_001, 9, 40], 0.3, 70),
-    ):
-        case = f"launches of {sizes} bytes, {launch_us=} and {bytes_per_us=}"
-        note(case)
-        launches = [Dispatch("add", (i,), ("add",), size) for i, size in enumerate(sizes)]
-        launching, moving = len(sizes) * launch_us, sum(sizes) / bytes_per_us
-        slips = {
-            "That is only the bytes. Add the launches, and let nothing overlap.": moving,
-            "That is only the launches. Add the time for the bytes.": launching,
-            "Every launch pays `launch_us`, not only the first.": launch_us + moving,
-            "Divide the bytes by the rate.": launching + sum(sizes) * bytes_per_us,
-            "That is only the last launch. Add them all up.": launch_us + sizes[-1] / bytes_per_us,
-            "Use `/`, since `//` drops the fraction.": launching + sum(sizes) // bytes_per_us,
-        }
-        got = predict_us(launches, launch_us, bytes_per_us)
-        nudge = "Work out the cost of one launch by hand, in µs."
-        if fault := _fault(case, got, launching + moving, slips, nudge):
-            return not_yet(fault)
+    if fault := PREDICTION.fault(predict_us):
+        return not_yet(fault)
     return passed("Two counts and two prices. You can do this for a patch before anything runs.")
 
 
+class Patch(NamedTuple):
+    share: float
+    gain: float
+
+    def __str__(self) -> str:
+        return f"share={self.share} and gain={self.gain}"
+
+
+OVERALL = Specification(
+    [Patch(0.3, 4), Patch(0.03, 7), Patch(1, 3), Patch(0, 5), Patch(0.9, 0.5)],
+    lambda overall_gain, patch: as_number(overall_gain(*patch)),
+    lambda share, gain: 1 / (1 - share + share / gain),
+    {
+        lambda share, gain: 1 - share + share / gain: "gives the new time. A speed-up is the old "
+        "time over the new.",
+        lambda share, gain: (
+            1 - share + share * gain
+        ): "averages the speeds. It is times that add up.",
+        lambda share, gain: share * gain: "forgets the rest of the program, which takes as long "
+        "as it did.",
+        lambda share, gain: (
+            1 / (1 - share)
+        ): "gives the limit, as if the kernel took no time at all.",
+        lambda share, gain: 1 / (share + (1 - share) / gain): "speeds up the rest of the program. "
+        "`share` is the part that changes.",
+    },
+)
+
+
 def grade_overall(overall_gain: Function) -> Feedback:
-    for share, gain in (0.3, 4), (0.03, 7), (1, 3), (0, 5), (0.9, 0.5):
-        note(case := f"{share=} and {gain=}")
-        after = 1 - share + share / gain
-        slips = {
-            "That is the new time. A speed-up is the old time over the new.": after,
-            "That averages the speeds, but it is times that add up.": 1 - share + share * gain,
-            "The rest of the program still takes as long as it did.": share * gain,
-            "That is the limit, if the part took no time at all.": 1 / ((1 - share) or 1),
-            "`share` is the part that changes, not the rest.": 1 / (share + (1 - share) / gain),
-        }
-        nudge = "Let the whole take 1 before. What do its two parts take afterwards?"
-        if fault := _fault(case, overall_gain(share, gain), 1 / after, slips, nudge):
-            return not_yet(fault)
+    if fault := OVERALL.fault(overall_gain):
+        return not_yet(fault)
     return passed("That is Amdahl's law: a patch can save no more than its kernel was taking.")
 
 
+class Text(NamedTuple):
+    logits: list[float]
+    tokens: list[int]
+    penalty: float
+
+    def __str__(self) -> str:
+        return f"logits = {self.logits}, tokens = {self.tokens} and penalty = {self.penalty}"
+
+
+def _penalised(penalised: Function, text: Text) -> np.ndarray:
+    logits = np.array(text.logits)
+    result = penalised(logits, np.array(text.tokens, np.int64), text.penalty)
+    if logits.tolist() != text.logits:
+        raise Fault("changed `logits`, where it should return a new array")
+    if np.shape(result) != logits.shape:
+        raise Fault(f"gave `{reprlib.repr(result)}`, where every logit is needed")
+    return np.array(result, float)
+
+
+def _by_tally(weigh: Function) -> Function:
+    def penalised(logits: Any, tokens: Any, penalty: float) -> Any:
+        return logits - penalty * weigh(np.bincount(tokens, minlength=len(logits)))
+
+    return penalised
+
+
+PENALTY = Specification(
+    [
+        Text([2.0, -1.0, 0.5], [2, 0], 0.75),
+        Text([1.5, 4.0, -3.0, 0.25, 7.0], [1, 2, 1, 1], 0.75),
+        Text([3.0, -2.0], [], 0.75),
+        Text([0.5, 6.0, -1.25, 2.0], [3, 0, 3], 2.5),
+    ],
+    _penalised,
+    _by_tally(np.positive),
+    {
+        _by_tally(np.negative): "rewards a repeat. Subtract.",
+        _by_tally(np.sign): "penalises a repeated token only once, as `tally[tokens] += 1` does.",
+    },
+    "logit {}",
+)
+
+
 def grade_penalty(penalised: Function) -> Feedback:
-    texts: tuple[tuple[list[float], list[int]], ...] = (
-        ([2.0, -1.0, 0.5], [2, 0]),
-        ([1.5, 4.0, -3.0, 0.25, 7.0], [1, 2, 1, 1]),
-        ([3.0, -2.0], []),
-    )
-    for values, tokens in texts:
-        note(case := f"logits = {values}, tokens = {tokens} and penalty = 0.75")
-        logits, hits = np.array(values), np.array([tokens.count(i) for i in range(len(values))])
-        got, want = penalised(logits, np.array(tokens, np.int64), 0.75), values - 0.75 * hits
-        if logits.tolist() != values:
-            return not_yet(f"With {case}, it changed `logits`. Return a new array.")
-        if np.shape(got) != want.shape:
-            return not_yet(f"With {case}, it gave `{reprlib.repr(got)}`. Return every logit.")
-        for token in np.flatnonzero(~np.isclose(got, want))[:1]:
-            cause = "Take `penalty` off once for each time that the token appears."
-            if np.allclose(got, values + 0.75 * hits):
-                cause = "That rewards a repeat. Subtract."
-            elif np.allclose(got, values - 0.75 * (hits > 0)):
-                cause = "A repeated token was penalised only once, as by `tally[tokens] += 1`."
-            return not_yet(
-                f"With {case}, logit {token} should be {want[token]:g} and is {got[token]:g}. "
-                + cause
-            )
+    if fault := PENALTY.fault(penalised):
+        return not_yet(fault)
     return passed("It is a scatter that sums into a wide row: the very case of lesson 02.")

@@ -1,5 +1,6 @@
 """Taking answers down, and marking them. Taking one down never looks at the key."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ from companion.course.feedback import Feedback, Status, not_yet
 from companion.course.review_exam.key import KEY
 from companion.course.review_exam.patch import InvalidCase, Patch
 from companion.course.review_exam.trial import Finding, Trial
+from companion.course.submissions import LATEST
 from companion.course.tasks import Choice
 
 FULL, UNPROVEN, MISSED, FALSE_ALARM = 2, 1, 0, -1
@@ -19,30 +21,40 @@ class Entry(NamedTuple):
     finding: Finding | None = None
 
 
-SHEET: dict[str, Entry] = {}  # the latest answer to each patch, since the notebook's kernel started
-
-
 @dataclass(frozen=True)
 class Question:
     patch: Patch
 
-    def __call__(self, verdict: Any, case: Any) -> Feedback:
-        SHEET.pop(self.patch.name, None)  # or a rejected answer would leave the last one standing
+    def read(self, verdict: Any, case: Any) -> Entry | Feedback:
+        """The answer, or why it is none."""
         reply = _VERDICTS(verdict)
         if reply.status is not Status.NOTED:
             return reply
-        if reply.message == APPROVE:
-            entry, note = Entry(APPROVE), "You approve."
+        if reply.message == APPROVE or case is None:
+            return Entry(reply.message)
+        try:
+            return Entry(REQUEST, Trial(self.patch, case).finding)
+        except InvalidCase as error:
+            return not_yet(str(error))
+
+    def __call__(self, verdict: Any, case: Any) -> Feedback:
+        if isinstance(entry := self.read(verdict, case), Feedback):
+            return entry
+        note = "You request changes, and your input has been run on both versions."
+        if entry.verdict == APPROVE:
+            note = "You approve."
         elif case is None:
-            entry, note = Entry(REQUEST), "You request changes, with no input."
-        else:
-            try:
-                entry = Entry(REQUEST, Trial(self.patch, case).finding)
-            except InvalidCase as error:
-                return not_yet(str(error))
-            note = "You request changes, and your input has been run on both versions."
-        SHEET[self.patch.name] = entry
+            note = "You request changes, with no input."
         return Feedback(Status.NOTED, f"{note} It is marked when you hand in.")
+
+
+def sheet(patches: Iterable[Patch]) -> dict[str, Entry | Feedback]:
+    """What the notebook's variables say now, for each patch whose verdict's cell has been run."""
+    return {
+        patch.name: Question(patch).read(*given.now(f"verdict_{number}", f"input_{number}"))
+        for number, patch in enumerate(patches, 1)
+        if (given := LATEST.get(f"exam.{patch.name}"))
+    }
 
 
 def mark(name: str, entry: Entry) -> tuple[int, str]:

@@ -4,7 +4,7 @@ import html
 import inspect
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from companion.course.feedback import Feedback, as_html, not_attempted, not_yet
 from companion.course.reading import Diff, text_of
 from companion.course.review_exam.exercises import PATCHES
-from companion.course.review_exam.grading import FULL, SHEET, mark
+from companion.course.review_exam.grading import FULL, Entry, mark, sheet
 from companion.course.review_exam.key import KEY, LESSONS
 from companion.course.review_exam.patch import REQUIRED, Case, InvalidCase, Patch, quoted
 from companion.course.review_exam.trial import Trial, run_side
@@ -166,25 +166,38 @@ def _topic_row(topic: str, marks: dict[str, int]) -> list[str]:
     return [topic, f"{total} of {FULL * len(names)}", "; ".join(advice) or "Nothing"]
 
 
+def _numbers_outside(names: Container[str]) -> str:
+    return ", ".join(str(number) for number, name in enumerate(PATCHES, 1) if name not in names)
+
+
 def score(hand_in: Any = False) -> Page | Feedback:
     """The marks and the reasons, for the patches that have been answered."""
-    waiting = [str(number) for number, name in enumerate(PATCHES, 1) if name not in SHEET]
-    if hand_in is not True or not SHEET:
-        left = f" Still open: {', '.join(waiting)}." if waiting and SHEET else ""
+    run = sheet(PATCHES.values())
+    answered = {name: entry for name, entry in run.items() if isinstance(entry, Entry)}
+    request = ""
+    if not_run := _numbers_outside(run):
+        request = (
+            f"No verdict's cell has run for patch {not_run} since this notebook was started, so "
+            "any answer there is left out. Choose Run → Run All Cells to bring it in."
+        )
+    if hand_in is not True or not answered:
+        left = f" Still open: {_numbers_outside(answered)}." * (0 < len(answered) < len(PATCHES))
         return not_attempted(
-            f"You have answered {len(SHEET)} of {len(PATCHES)} patches.{left} When you have "
+            request
+            or f"You have answered {len(answered)} of {len(PATCHES)} patches.{left} When you have "
             "finished, set `hand_in = True`, with no quotes, and run this cell again."
         )
     marks, reasons = {}, []
     for number, (name, patch) in enumerate(PATCHES.items(), 1):
-        if name in SHEET:
-            (marks[name], reason), (fault, why, _) = mark(name, SHEET[name]), KEY[name]
+        if name in answered:
+            (marks[name], reason), (fault, why, _) = mark(name, answered[name]), KEY[name]
             truth = f"It has {fault.value}." if fault else "It is correct."
             heading = f"{number}. {patch.title} ({marks[name]} of {FULL})."
             reasons.append(_paragraph(heading, f"{truth} {why}\n{reason}"))
+    total = f"Your score is {sum(marks.values())} of {FULL * len(PATCHES)}"
     return Page(
         [
-            _paragraph(f"Your score is {sum(marks.values())} of {FULL * len(PATCHES)}.", ""),
+            _paragraph(f"{total}, so far." if request else f"{total}.", request),
             _table(["Topic", "Marks", "To reread"], (_topic_row(x, marks) for x in LESSONS)),
             *reasons,
         ]

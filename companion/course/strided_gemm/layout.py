@@ -14,7 +14,7 @@ from matplotlib.patches import Patch, Rectangle
 from companion.course.explorer import Explorer, menu, slider
 from companion.course.feedback import Feedback, not_attempted, not_yet
 from companion.course.figures import BLUE, MODELLED, PALE_BLUE, PALE_GREY, RED, Caption
-from companion.course.guard import guarded
+from companion.course.guard import guarded, is_stub
 from companion.course.strided_gemm.trial import Case, Trial
 
 ROWS, COLUMNS, GAPS = range(1, 5), range(1, 7), range(5)
@@ -40,8 +40,6 @@ def _trace_everywhere(kernel: Callable[..., object]) -> Traces:
         trial, problem = Trial(Case(m=m, n=n, k=2, ldc=n + gap)), ""
         try:
             trial.run(kernel)
-        except NotImplementedError:
-            raise
         except Exception as error:
             problem = f" Then it raises `{type(error).__name__}: {error}`."
         traces[m, n, gap] = trial.stores, problem
@@ -106,9 +104,9 @@ def explore_stores(kernel: Any = None) -> Explorer | Feedback:
     """Where two ways of computing an offset put their stores, or where `kernel` puts its own."""
     learners, kernels, presets = None, [DENSE_ONLY, STRIDED], PRESETS
     if kernel is not None:
-        outcome = guarded(_trace_everywhere, kernel)
-        if not outcome.attempted:
+        if is_stub(kernel):
             return not_attempted("Write `strided_gemm` above, and its stores will be drawn here.")
+        outcome = guarded(_trace_everywhere, kernel)
         if outcome.problem:
             return not_yet(outcome.problem)
         learners, kernels = outcome.value, [LEARNERS, *kernels]

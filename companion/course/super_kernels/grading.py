@@ -1,17 +1,17 @@
 """Grading lesson 05's rule, its changed row, its split and its walker."""
 
-import reprlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from companion import can_join_super_kernel
 from companion.course.feedback import Feedback, not_attempted, not_yet, passed
-from companion.course.guard import note
 from companion.course.mutation import grade_test
+from companion.course.specification import Fault, Function, Specification, as_truth
 from companion.course.super_kernels.lanes import TWO_STREAMS, scopes_of
 from companion.course.super_kernels.patches import FLAGS, ROWS, SUSPECTS, new_pass
+from companion.hardware.cuda import cuda
 from companion.hardware.simulator import BarrierError, launch
 
 
@@ -34,16 +34,38 @@ def _reason(row: dict[str, bool]) -> str:
     return "With tiling that the device could do, all depends on whether the device does it."
 
 
-def grade_rule(may_join: Callable[..., Any]) -> Feedback:
-    for row in sorted(ROWS, key=lambda row: sum(row.values())):
-        note(_describe(row))
-        got, want = may_join(*row.values()), _may_join(row, "merged")
-        if not isinstance(got, int | np.bool_):
-            gave = reprlib.repr(got)
-            return not_yet(f"With {_describe(row)}, you gave `{gave}`. Return True or False.")
-        if bool(got) != want:
-            verb = "may" if want else "must not"
-            return not_yet(f"With {_describe(row)}, the op {verb} join. {_reason(row)}")
+class Flags(dict[str, bool]):
+    def __str__(self) -> str:
+        return _describe(self)
+
+
+def _rule(strategy: str = "merged", **fixed: bool) -> Function:
+    """It takes the flags that are named here to have these values, whatever it is given."""
+    return lambda *flags: _may_join(dict(zip(FLAGS, flags, strict=True)) | fixed, strategy)
+
+
+RULE = Specification(
+    sorted(map(Flags, ROWS), key=lambda row: sum(row.values())),
+    lambda may_join, row: as_truth(may_join(*row.values())),
+    _rule(),
+    {
+        _rule("before"): "has no condition on tiling, like the old rule.",
+        _rule(collective=False): "ignores `collective`. A collective always joins.",
+        _rule(supported=True): "ignores `supported`. Any op but a collective must be supported.",
+        _rule(simt=False): "ignores `simt`. Only a collective may be SIMT and join.",
+        _rule(supports_device_tiling=True): "demands sunk tiling of every op. Most have no tiling "
+        "to sink.",
+        _rule(
+            tiling_sunk=False
+        ): "ignores `tiling_sunk`. An op whose tiling has been sunk may join.",
+    },
+    "the answer",
+)
+
+
+def grade_rule(may_join: Function) -> Feedback:
+    if fault := RULE.fault(may_join):
+        return not_yet(fault)
     return passed("Right on all 32 rows. With so few inputs, there is no need to sample.")
 
 
@@ -92,25 +114,55 @@ def grade_split(groups: Any) -> Feedback:
     return passed("Op 4 parts 3 from 5, though it is not on their stream. That is five launches.")
 
 
-def grade_walker(walk: Any) -> Feedback:
-    rng = np.random.default_rng(0)
-    for threads, count in (3, 1), (5, 3), (70, 4):
-        table = np.array([[0, 1, 2], [1, 2, 1], [2, 1, 2], [1, 0, 1]][:count])
-        memory = rng.integers(1, 99, (3, threads)).astype(np.float32)
-        want, case = memory.copy(), f"{threads} threads and {count} op(s)"
+class Scope(NamedTuple):
+    threads: int
+    ops: int
+
+    @property
+    def table(self) -> np.ndarray:
+        return np.array([[0, 1, 2], [1, 2, 1], [2, 3, 37], [3, 0, 1], [0, 2, 68]][: self.ops])
+
+    def __str__(self) -> str:
+        return f"{self.threads} threads and table = {self.table.tolist()}"
+
+
+def _memory_after(walk: Any, scope: Scope) -> np.ndarray:
+    memory = np.random.default_rng(0).integers(1, 99, (4, scope.threads)).astype(np.float32)
+    try:
+        launch(walk, 1, scope.threads, scope.table, memory)
+    except BarrierError as error:
+        raise Fault(f"can hang a GPU: {error}") from None
+    return memory
+
+
+def _walker(
+    neighbour: Function = lambda t, shift, memory: (t + shift) % memory.shape[1],
+) -> Function:
+    def walk(table: Any, memory: Any) -> None:
+        t = cuda.threadIdx.x
         for source, target, shift in table:
-            want[target] = want[source] + np.roll(want[source], -shift)
-        note(case)
-        try:
-            launch(walk, 1, threads, table, memory)
-        except BarrierError as error:
-            return not_yet(f"With {case}, {error}. Every thread must reach every barrier.")
-        for row, t in np.argwhere(memory != want)[:1]:
-            cause = "Each row of the table is (source, target, shift)."
-            if count > 1:
-                cause = "One op works. Can a thread start an op before another ends the last?"
-            return not_yet(
-                f"With {case}, memory[{row}, {t}] should be {want[row, t]:g} and is "
-                f"{memory[row, t]:g}. {cause}"
-            )
+            memory[target, t] = memory[source, t] + memory[source, neighbour(t, shift, memory)]
+            cuda.syncthreads()
+
+    return walk
+
+
+WALKER = Specification(
+    [Scope(3, 1), Scope(5, 3), Scope(70, 5)],
+    _memory_after,
+    _walker(),
+    {
+        lambda table, memory: None: "stores nothing. Assign to `memory[target, t]`.",
+        _walker(lambda t, shift, memory: (t - shift) % memory.shape[1]): "looks to the left. The "
+        "other value is `shift` columns to the right.",
+        _walker(lambda t, shift, memory: (t + shift) % len(memory)): "wraps round at the number of "
+        "rows, `len(memory)`. A row has a column for each thread.",
+    },
+    "memory[{}, {}]",
+)
+
+
+def grade_walker(walk: Any) -> Feedback:
+    if fault := WALKER.fault(walk):
+        return not_yet(fault)
     return passed("That is a super kernel: a loop, a table and a barrier.")

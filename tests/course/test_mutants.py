@@ -1,0 +1,55 @@
+"""No wrong answer passes: each solution is changed by rule, and its check must refuse that."""
+
+import re
+
+import pytest
+
+from companion.course.checker import tasks
+from companion.course.feedback import Status
+from companion.course.tasks import Code
+from tests.course.lessons import solutions
+from tests.course.mutants import mutants
+
+# The mutants that are right answers too: a pattern for the changed line, and the reason.
+SAME_LENGTHS = {r"strict=False": "`index` and `src` are of one length"}
+ONE_SIDED = {r"[<>]= [\d\[]": "each wrong version errs on the side that is still tested"}
+EQUIVALENT = {
+    "counts.elide": SAME_LENGTHS | {r"counts\[cell\] <= 0": "a count is never negative"},
+    "counts.wide-mean": SAME_LENGTHS,
+    "counts.test": ONE_SIDED
+    | {
+        r"\)\[-1\]": "the row has one cell",
+        r"\[2049\]|\[257\]": "in 16 bits, these are 2048 and 256",
+        r"\[2\]\).*include_self=False": "self is left out, so any value but 0 will do",
+    },
+    "launch.rule": {r"length // 15": "about 16 values for each thread is all that it needs"},
+    "fusion.matcher": {r"first.uses <= 1": "an operand of the mul has at least one use"},
+    "fusion.refactor": {
+        r"range\((99|101)\)": "about a hundred graphs is all that it needs",
+        r"seed \?": "it is only the text of a message",
+    },
+    "super.test": ONE_SIDED,
+}
+SIMULATED = "start.first-kernel start.shared-memory launch.block-sum launch.share super.walker"
+
+
+def passes(task, function):
+    try:
+        return tasks()[task].grade(function).status is Status.PASSED
+    except Exception:  # which the guard would turn into "Not yet"
+        return False
+
+
+def test_every_coding_task_has_a_solution():
+    assert set(solutions()) == {name for name, task in tasks().items() if isinstance(task, Code)}
+
+
+@pytest.mark.parametrize("task", [x for x in solutions() if x not in SIMULATED.split()])
+def test_each_mutant_fails_or_is_listed(task):
+    solution, listed = solutions()[task], EQUIVALENT.get(task, {})
+    assert passes(task, solution.function())
+    tried = list(mutants(solution.cell, solution.lines))
+    survivors = [line for line, cell in tried if passes(task, solution.function(cell))]
+    assert len(tried) >= 8
+    assert [x for x in survivors if not any(re.search(each, x) for each in listed)] == []
+    assert [each for each in listed if not any(re.search(each, x) for x in survivors)] == []
