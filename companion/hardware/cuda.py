@@ -93,6 +93,24 @@ def compile_to_ptx(function: Any, signature: tuple, capability: tuple[int, int])
         _dispatcher.get_current_device = ask_driver
 
 
+def _why_unusable(needed: int) -> str | None:
+    if not cuda.is_available():  # the driver refuses to start without a GPU
+        return (
+            "no NVIDIA driver or GPU was found. "
+            f"`nvidia-smi` must list one, with CUDA {needed} or later."
+        )
+    # Before any call on a GPU, which may take functions that an older driver lacks.
+    major, minor = cuda.cudadrv.driver.get_version()
+    if major < needed:
+        return (
+            f"the NVIDIA driver supports CUDA {major}.{minor}, and the installed packages need "
+            f"CUDA {needed}. Update the driver."
+        )
+    if compute_capability() < OLDEST_GPU:
+        return f"{gpu_name()} is older than CUDA 13 supports (compute capability 7.5)."
+    return None
+
+
 def why_no_gpu() -> str | None:
     """None if kernels can run on a real GPU; otherwise the reason, with its fix."""
     if SIMULATED:
@@ -102,13 +120,14 @@ def why_no_gpu() -> str | None:
             "the gpu extra is not installed. With an NVIDIA GPU on Linux or Windows, add "
             "`--extra gpu` after `uv run`, or run `pip install '.[gpu]'` in the checkout."
         )
-    if not cuda.is_available() or not len(cuda.gpus):
+    needed = int(version("cuda-bindings").partition(".")[0])
+    try:
+        return _why_unusable(needed)
+    except Exception as error:  # numba-cuda, cuda-core and the bindings each have their own kinds
         return (
-            "no NVIDIA driver or GPU was found. `nvidia-smi` must list one, with CUDA 13 or later."
+            f"the NVIDIA driver failed ({type(error).__name__}: {' '.join(str(error).split())}). "
+            f"`nvidia-smi` must list a GPU that is free, with CUDA {needed} or later."
         )
-    if compute_capability() < OLDEST_GPU:
-        return f"{gpu_name()} is older than CUDA 13 supports (compute capability 7.5)."
-    return None
 
 
 def gpu_name() -> str:
