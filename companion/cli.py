@@ -1,19 +1,16 @@
-"""The `kernel-review` command."""
+"""The `kernel-review` command.
+
+Only the chosen command is imported, so `start` is quick and `doctor` runs on a broken install.
+"""
 
 import argparse
 import io
 import sys
-from collections.abc import Sequence
+from argparse import ArgumentParser
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from companion.bench.runner import SUITES
-from companion.commands.bench import bench
-from companion.commands.compare import compare
-from companion.commands.doctor import doctor
-from companion.commands.generate import generate
-from companion.commands.progress import progress
-from companion.commands.start import start
-from companion.llama import SMOLLM2
+from companion.commands.set_up import load
 
 DEFAULT_FOLDER = "~/kernel-review-lessons"
 
@@ -21,82 +18,110 @@ DEFAULT_FOLDER = "~/kernel-review-lessons"
 def _path(text: str) -> Path:
     if not text.strip():
         raise argparse.ArgumentTypeError("the path is empty")
-    return Path(text).expanduser().resolve()
+    try:
+        return Path(text).expanduser().resolve()
+    except RuntimeError as error:  # an unknown ~user, or a loop of links
+        raise argparse.ArgumentTypeError(f"cannot follow {text!r}: {error}") from None
 
 
-def _topic(text: str) -> str:
-    if text.lower() not in SUITES:
-        raise argparse.ArgumentTypeError(f"there is no topic {text!r}; try {', '.join(SUITES)}")
-    return text.lower()
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="kernel-review", description="A course on reviewing kernel pull requests."
-    )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-
-    command = commands.add_parser("start", help="copy the lessons and open JupyterLab")
-    command.set_defaults(command=start)
-    command.add_argument(
+def _start(parser: ArgumentParser) -> None:
+    parser.add_argument(
         "folder", nargs="?", type=_path, default=DEFAULT_FOLDER, metavar="FOLDER",
         help=f"where you work; no file there is ever overwritten (default: {DEFAULT_FOLDER})",
     )  # fmt: skip
-    command.add_argument("--copy-only", action="store_true", help="do not open JupyterLab")
+    parser.add_argument("--copy-only", action="store_true", help="do not open JupyterLab")
 
-    command = commands.add_parser("progress", help="print one line on your saved notebooks")
-    command.set_defaults(command=progress)
-    command.add_argument(
+
+def _progress(parser: ArgumentParser) -> None:
+    parser.add_argument(
         "folder", nargs="?", type=_path, default=DEFAULT_FOLDER, metavar="FOLDER",
         help=f"where your notebooks are (default: {DEFAULT_FOLDER})",
     )  # fmt: skip
 
-    command = commands.add_parser("doctor", help="check the set-up and compile the kernels")
-    command.set_defaults(command=doctor)
 
-    command = commands.add_parser("bench", help="time the kernels against other libraries")
-    command.set_defaults(command=bench)
-    command.add_argument(
-        "topics", nargs="*", type=_topic, metavar="TOPIC",
+def _doctor(parser: ArgumentParser) -> None:
+    """It has no arguments."""
+
+
+def _bench(parser: ArgumentParser) -> None:
+    from companion.bench.runner import SUITES
+
+    def topic(text: str) -> str:
+        if text.lower() not in SUITES:
+            raise argparse.ArgumentTypeError(f"there is no topic {text!r}; try {', '.join(SUITES)}")
+        return text.lower()
+
+    parser.add_argument(
+        "topics", nargs="*", type=topic, metavar="TOPIC",
         help=f"any of {', '.join(SUITES)} (default: all)",
     )  # fmt: skip
-    command.add_argument("--device", type=str.lower, choices=["cpu", "gpu"], default="cpu")
-    command.add_argument(
+    parser.add_argument("--device", type=str.lower, choices=["cpu", "gpu"], default="cpu")
+    parser.add_argument(
         "--json", type=_path, dest="result_file", metavar="FILE", help="also save the results"
     )
 
-    command = commands.add_parser("compare", help="pool result files in one table and plot")
-    command.set_defaults(command=compare)
-    command.add_argument(
+
+def _compare(parser: ArgumentParser) -> None:
+    parser.add_argument(
         "files", nargs="+", metavar="FILE", help="a file from `bench --json`, or a pattern"
     )
-    command.add_argument(
+    parser.add_argument(
         "--case", default="", metavar="TEXT",
         help="a topic, or part of a case's name (default: the case that most files have)",
     )  # fmt: skip
-    command.add_argument(
+    parser.add_argument(
         "--plot", type=_path, default="compare.png", dest="plot_file", metavar="PNG",
         help="may replace an earlier plot, and nothing else (default: compare.png)",
     )  # fmt: skip
 
-    command = commands.add_parser("generate", help="continue a text, on the course's kernels")
-    command.set_defaults(command=generate)
-    command.add_argument("prompt", metavar="PROMPT")
-    command.add_argument(
+
+def _generate(parser: ArgumentParser) -> None:
+    from companion.llama import SMOLLM2
+
+    parser.add_argument("prompt", metavar="PROMPT")
+    parser.add_argument(
         "--model", metavar="NAME",
         help=f"a folder, or a name such as {SMOLLM2} (default: small, with random weights)",
     )  # fmt: skip
-    command.add_argument("--max-tokens", type=int, default=64, metavar="N", help="(default: 64)")
-    command.add_argument("--device", type=str.lower, choices=["cpu", "gpu"], default="cpu")
-    return parser
+    parser.add_argument("--max-tokens", type=int, default=64, metavar="N", help="(default: 64)")
+    parser.add_argument("--device", type=str.lower, choices=["cpu", "gpu"], default="cpu")
+
+
+# Each names a module of companion.commands and its function, with a summary and its arguments.
+COMMANDS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
+    "start": ("copy the lessons and open JupyterLab", _start),
+    "progress": ("print one line on your saved notebooks", _progress),
+    "doctor": ("check the set-up and compile the kernels", _doctor),
+    "bench": ("time the kernels against other libraries", _bench),
+    "compare": ("pool result files in one table and plot", _compare),
+    "generate": ("continue a text, on the course's kernels", _generate),
+}
+
+
+def _chosen_command(words: Sequence[str]) -> str:
+    parser = ArgumentParser(
+        prog="kernel-review", description="A course on reviewing kernel pull requests."
+    )
+    commands = parser.add_subparsers(required=True, dest="name", metavar="COMMAND")
+    for name, (summary, _) in COMMANDS.items():
+        commands.add_parser(name, help=summary)
+    return parser.parse_args(words[:1]).name
+
+
+def _run(words: Sequence[str]) -> int:
+    name = _chosen_command(words)
+    command = getattr(load(f"companion.commands.{name}"), name)
+    summary, add_arguments = COMMANDS[name]
+    parser = ArgumentParser(prog=f"kernel-review {name}", description=summary)
+    add_arguments(parser)
+    return command(**vars(parser.parse_args(words[1:])))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # not every console can show µ and ³
-    options = vars(_parser().parse_args(argv))
     try:
-        return options.pop("command")(**options)
+        return _run(sys.argv[1:] if argv is None else argv)
     except (OSError, RuntimeError, ValueError) as error:
         print(f"kernel-review: {error}", file=sys.stderr)
         return 1

@@ -1,195 +1,82 @@
-"""`kernel-review doctor`: try everything that the lessons need, and name the fix for what fails."""
+"""`kernel-review doctor`: try everything that the lessons need, and name the fix for what fails.
 
-import importlib
-import tempfile
+The packages are checked first, so whatever needs them is imported only after that.
+"""
+
 import time
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Mapping
 from importlib.metadata import version
-from typing import Any
 
-import numpy as np
-
-from companion import Graph, gemm, llama, reduce, scatter_reduce
-from companion.bench import gemm as gemm_cases
-from companion.bench import results, super_kernel
-from companion.bench.cpu import CpuRig
-from companion.bench.rig import Rig
-from companion.graph.examples import one_pattern
-from companion.graph.random_graphs import random_inputs
-from companion.hardware import cache
-from companion.hardware.cuda import cuda, why_no_gpu
-from companion.hardware.floats import BFLOAT16
+from companion.commands.lab import require_lab
+from companion.commands.set_up import REINSTALL, SetUpError, load
 from companion.progress import with_progress
-from companion.resources import NOTEBOOKS
 
-PACKAGES = (
-    "numpy", "numba", "ml_dtypes", "jupyterlab", "ipywidgets", "matplotlib",
-    "cloudpickle", "psutil", "threadpoolctl",
+# Each comes after those that it imports, so the first to fail is the one at fault.
+MODULES = (
+    "numpy", "ml_dtypes", "llvmlite.binding", "numba", "matplotlib.figure", "psutil", "IPython",
+    "ipykernel.kernelapp", "ipywidgets", "cloudpickle", "threadpoolctl",
+    "companion.hardware.cuda", "companion.commands.self_test",
 )  # fmt: skip
-REINSTALL = "In the checkout, run `uv sync --reinstall` or `pip install --force-reinstall .`"
-CLEAR_CACHE = f"Delete {cache.FOLDER} and try again. If it still fails, please report it."
-
-Step = tuple[Callable[[], str], str]  # gives a remark or raises; and the fix if it raises
 
 
 def _packages() -> str:
-    for name in PACKAGES:
-        importlib.import_module(name)
-    return ", ".join(f"{name} {version(name)}" for name in PACKAGES[:4])
+    for name in MODULES:
+        load(name)
+    return ", ".join(f"{name} {version(name)}" for name in ("numpy", "numba", "ml_dtypes"))
 
 
-def _course_files() -> str:
-    lessons = list(NOTEBOOKS.glob("*.ipynb"))
-    if not lessons:
-        raise FileNotFoundError(f"there are no lessons in {NOTEBOOKS}")
-    return f"{len(lessons)} lessons, GPU timings from {results.recorded('gemm').device_name}"
+def _lab() -> str:
+    return require_lab().version
 
 
-def _compile_cache() -> str:
-    cache.FOLDER.mkdir(parents=True, exist_ok=True)
-    tempfile.TemporaryFile(dir=cache.FOLDER).close()
-    return str(cache.FOLDER)
+def _failure(name: str, error: Exception, usual_fix: str) -> str:
+    explained = error if isinstance(error, SetUpError) else SetUpError(str(error), usual_fix)
+    return f"FAILED  {name}: {explained}".replace("\n", "\n        ")
 
 
-def _number_threads(out: Any) -> None:
-    out[cuda.grid(1)] = cuda.grid(1)
-
-
-def _exercises() -> str:
-    from companion.course import simulate
-
-    out = np.zeros(6)
-    simulate(_number_threads, 2, 3, out)
-    if out.tolist() != [0, 1, 2, 3, 4, 5]:
-        raise RuntimeError("a kernel did not run in the CUDA simulator")
-    return "the checker's child process and the CUDA simulator work"
-
-
-def _verify_gemm(rig: Rig, dtype: Any, b_dtype: Any) -> str:
-    """Shapes that reach the tiled and the one-row kernels, serial and threaded."""
-    rng = np.random.default_rng(0)
-    for m, n, k in (7, 19, 5), (1, 19, 5), (131, 150, 300), (1, 1100, 700):
-        a, b = (
-            rng.standard_normal((m, k)).astype(dtype),
-            rng.standard_normal((k, n)).astype(b_dtype),
-        )
-        old = rng.standard_normal((m, n + 3)).astype(dtype)
-        want = old.astype(np.float64)
-        want[:, :n] += a.astype(np.float64) @ b.astype(np.float64)
-        for strategy in "tuned", "scratch_copy":
-            buffer = rig.put(old)
-            gemm(rig.put(a), rig.put(b), buffer[:, :n], beta=1, strategy=strategy)
-            if not np.allclose(rig.get(buffer), want, rtol=0, atol=1e-3):
-                raise RuntimeError(f"{strategy} gives a wrong result for {m}×{n}×{k}")
-    return "compiled, and right"
-
-
-def _verify_scatter(rig: Rig) -> str:
-    """The variants that lesson 02 uses, on a short row and on many."""
-    for rows, dtype, op in (1, "f4", "sum"), (1, "f2", "sum"), (99, "f4", "mean"):
-        x, src = np.full((rows, 300), 2048, dtype), np.ones((rows, 100), dtype)
-        index = np.tile(np.arange(100) // 2, (rows, 1))
-        want = x.astype(np.float64)
-        want[:, :50] = 2050 if op == "sum" else 2050 / 3
-        got = rig.get(scatter_reduce(rig.put(x), 1, rig.put(index), rig.put(src), op))
-        if not np.allclose(got, want, rtol=1e-6):
-            raise RuntimeError(f"a {np.dtype(dtype)} {op} is wrong")
-    return "compiled, and right"
-
-
-def _verify_reduce(rig: Rig) -> str:
-    """Short rows, long rows and columns; and on the CPU, the model of the warps."""
-    for shape, axis in ((99, 2), 1), ((5, 300), 1), ((5, 300), 0):
-        x = np.random.default_rng(0).random(shape, np.float32)
-        for strategy in "tuned", "merged":
-            got = rig.get(reduce(rig.put(x), "sum", axis, strategy=strategy))
-            if not np.allclose(got, x.sum(axis, np.float64)):
-                raise RuntimeError(f"{strategy} gives a wrong sum of {shape} along axis {axis}")
-    return "compiled, and right"
-
-
-def _verify_graph(rig: Rig) -> str:
-    """The patterns that lesson 04 times, fused against unfused."""
-    for name in "norm_mul_add", "unary_mul", "matmul_add":
-        y = one_pattern(Graph(), name, 5, 40)
-        inputs = {key: rig.put(values) for key, values in random_inputs([y]).items()}
-        programs = (y.graph.compile([y], fuse, rig.device) for fuse in (True, False))
-        fused, unfused = (rig.get(program(inputs)[0]) for program in programs)
-        if not np.allclose(fused, unfused, atol=1e-5):
-            raise RuntimeError(f"{name} changes the result")
-    return "compiled, and fusing changes no result"
-
-
-def _verify_super_kernel(rig: Rig) -> str:
-    for case in super_kernel.chain(512, None, rig), super_kernel.sinking("step", rig):
-        if not case.is_right("tuned"):
-            raise RuntimeError("one launch and separate launches give different results")
-    return "compiled, and right"
-
-
-def _verify_model(rig: Rig) -> str:
-    at_once, in_turn = (llama.Decoder(llama.seeded(), rig.device, context=64) for _ in range(2))
-    at_once.feed(range(64))
-    for token in range(64):
-        in_turn.feed([token])
-    same_choice = at_once.best_token() == in_turn.best_token()
-    if not (same_choice and np.allclose(at_once.logits(), in_turn.logits(), atol=1e-3)):
-        raise RuntimeError("prefill and decoding give different logits")
-    return "compiled, and prefill agrees with decoding"
-
-
-def _verify_lesson_kernels(rig: Rig) -> str:
-    case = gemm_cases.every_step(128, rig)
-    if wrong := [name for name in case.contenders if not case.is_right(name)]:
-        raise RuntimeError(f"wrong results from {', '.join(wrong)}")
-    found = rig.ceilings()
-    return f"{found.bytes_per_s / 1e9:,.0f} GB/s, {found.flops_per_s / 1e9:,.0f} GFLOP/s"
-
-
-def _kernel_steps(rig: Rig) -> dict[str, Step]:
-    where = rig.device.upper()
-    types = [(np.float32, np.float32), (np.float64, np.float64), (np.float32, BFLOAT16)]
-    checks = {f"gemm, {where}, {np.dtype(b)}": partial(_verify_gemm, rig, a, b) for a, b in types}
-    checks[f"scatter_reduce, {where}"] = partial(_verify_scatter, rig)
-    checks[f"reduce, {where}"] = partial(_verify_reduce, rig)
-    checks[f"Graph, {where}"] = partial(_verify_graph, rig)
-    checks[f"super kernel, {where}"] = partial(_verify_super_kernel, rig)
-    checks[f"language model, {where}"] = partial(_verify_model, rig)
-    checks[f"lesson kernels, {where}"] = partial(_verify_lesson_kernels, rig)
-    return {name: (check, CLEAR_CACHE) for name, check in checks.items()}
-
-
-def _run(steps: dict[str, Step]) -> int:
-    """Report on each step, and count those that fail."""
+def _run(checks: Mapping[str, Callable[[], str]], usual_fix: str) -> int:
+    """Report on each check, and count those that fail."""
     lines, failures = [], 0
-    for name, (check, fix) in with_progress(steps):
+    for name, check in with_progress(checks):
         try:
             lines.append(f"ok      {name}: {check()}")
         except Exception as error:
-            lines.append(f"FAILED  {name}: {error}\n        Fix: {fix}")
+            lines.append(_failure(name, error, usual_fix))
             failures += 1
     print(*lines, sep="\n", flush=True)
     return failures
 
 
-def doctor() -> int:
-    start = time.perf_counter()
+def _check_course() -> int:
+    from companion.bench.cpu import CpuRig
+    from companion.commands import self_test
+    from companion.hardware import cache
+    from companion.hardware.cuda import why_no_gpu
+
     set_up = {
-        "packages": (_packages, REINSTALL),
-        "course files": (_course_files, REINSTALL),
-        "compile cache": (_compile_cache, "Set NUMBA_CACHE_DIR to a folder that you can write."),
-        "exercises": (_exercises, REINSTALL),
+        "course files": self_test.course_files,
+        "compile cache": self_test.compile_cache,
+        "exercises": self_test.exercises,
     }
-    failures = _run(set_up | _kernel_steps(CpuRig(threads=1, with_pytorch=False)))
+    clear_cache = f"Delete {cache.FOLDER} and try again. If it still fails, please report it."
+    failures = _run(set_up, REINSTALL)
+    failures += _run(self_test.kernel_checks(CpuRig(threads=1, with_pytorch=False)), clear_cache)
     if reason := why_no_gpu():
         print(f"no GPU  {reason}\n        No lesson needs one: they show recorded timings instead.")
-    else:
-        from companion.bench.gpu import GpuRig
-
-        with GpuRig() as rig:
+        return failures
+    try:
+        with load("companion.bench.gpu").GpuRig() as rig:
             print(f"ok      GPU: {rig.name()} is usable")
-            failures += _run(_kernel_steps(rig))
+            return failures + _run(self_test.kernel_checks(rig), clear_cache)
+    except Exception as error:
+        print(_failure("GPU", error, "Set CUDA_VISIBLE_DEVICES=-1 to learn without it."))
+        return failures + 1
+
+
+def doctor() -> int:
+    start = time.perf_counter()
+    failures = _run({"JupyterLab": _lab}, REINSTALL)
+    failures += _run({"packages": _packages}, REINSTALL) or _check_course()
     verdict = f"{failures} check(s) failed" if failures else "Ready"
     print(f"{verdict} ({time.perf_counter() - start:.0f} s).")
     return int(failures > 0)

@@ -1,10 +1,10 @@
 """`kernel-review start`: give the learner a copy of the lessons, and open it."""
 
 import hashlib
-import importlib.util
-import secrets
 from pathlib import Path
 
+from companion.commands.lab import open_lab
+from companion.commands.set_up import SetUpError
 from companion.resources import NOTEBOOKS
 
 FIRST_LESSON = "00-start-here.ipynb"
@@ -54,34 +54,16 @@ def copy_lessons(folder: Path, source: Path = NOTEBOOKS) -> list[str]:
     return news
 
 
-def _open_lab(folder: Path) -> None:
-    from jupyterlab.labapp import LabApp
-
-    # Arguments outrank any Jupyter configuration of the user's that would open the server up.
-    server = LabApp.initialize_server(
-        [
-            f"--ServerApp.root_dir={folder}",
-            f"--LabApp.default_url=/lab/tree/{FIRST_LESSON}",
-            "--ServerApp.ip=127.0.0.1",
-            f"--IdentityProvider.token={secrets.token_hex(24)}",
-            "--ServerApp.allow_root=True",
-            "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-        ]
-    )
-    server.identity_provider.token_generated = True  # or Jupyter hides it in the link it prints
-    server.start()
-
-
 def start(folder: Path, copy_only: bool) -> int:
     try:
         news = copy_lessons(folder)
     except OSError as error:
         reason = "it is a file" if isinstance(error, FileExistsError) else error.strerror
-        raise OSError(f"cannot put the lessons in {error.filename or folder}: {reason}") from None
+        raise SetUpError(
+            f"cannot put the lessons in {error.filename or folder}: {reason}",
+            "Name a folder that you can write, as in `kernel-review start FOLDER`.",
+        ) from None
     print(*news, f"Your lessons are in {folder}", sep="\n", flush=True)
-    if copy_only:
-        return 0
-    if not importlib.util.find_spec("jupyterlab"):
-        raise RuntimeError("JupyterLab is not installed; `kernel-review doctor` names the fix")
-    _open_lab(folder)
+    if not copy_only:
+        open_lab(folder, FIRST_LESSON)
     return 0

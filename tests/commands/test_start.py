@@ -1,13 +1,7 @@
-import socket
-import urllib.error
-import urllib.request
-
-import psutil
 import pytest
 
 from companion.cli import main
 from companion.commands.start import LEDGER, copy_lessons
-from tests import lab
 
 
 @pytest.fixture
@@ -70,18 +64,7 @@ def test_a_file_in_place_of_the_folder_is_named(tmp_path, capsys):
     assert (tmp_path / "notes").read_text() == "mine"
 
 
-def test_the_server_is_private_whatever_the_users_configuration_says(tmp_path):
-    careless = {"ServerApp": {"ip": "0.0.0.0", "token": ""}, "IdentityProvider": {"token": ""}}
-    with lab.started(tmp_path, **careless) as (address, token):
-        port = int(address.rsplit(":", 1)[1])
-        listening = {
-            connection.laddr.ip
-            for child in psutil.Process().children()
-            for connection in child.net_connections()
-            if connection.type == socket.SOCK_STREAM and connection.laddr.port == port
-        }
-        assert listening == {"127.0.0.1"}
-        fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
-        assert b"00-start-here" in fetch(f"{address}/api/contents?token={token}").read()
-        with pytest.raises(urllib.error.HTTPError, match="403"):
-            fetch(f"{address}/api/contents")
+def test_an_unknown_home_is_named(capsys):
+    with pytest.raises(SystemExit):
+        main(["start", "~no such user/lessons", "--copy-only"])
+    assert "cannot follow '~no such user/lessons'" in capsys.readouterr().err
