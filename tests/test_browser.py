@@ -1,27 +1,54 @@
-"""Each lesson in a real JupyterLab. KERNEL_REVIEW_NEEDS_BROWSER turns the skip into a failure."""
+"""Each lesson in a real JupyterLab."""
 
-import os
+import contextlib
 import re
 
+import nbformat
 import pytest
+from nbformat.v4 import new_code_cell, new_notebook
 from playwright.sync_api import expect
 
 from companion.commands.start import FIRST_LESSON
 from companion.resources import NOTEBOOKS
 from tests import lab
 
+pytestmark = pytest.mark.slow
+
 LESSONS = sorted(path.name for path in NOTEBOOKS.glob("*.ipynb"))
 EXAM = "07-review-exam.ipynb"  # it teaches nothing new, so it has nothing to explore
+KERNEL = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
 
 
 @pytest.fixture(scope="module")
-def opened(tmp_path_factory):
-    if not lab.CHROMIUM:
-        required = os.environ.get("KERNEL_REVIEW_NEEDS_BROWSER")
-        (pytest.fail if required else pytest.skip)("chromium is not on the PATH")
-    with lab.started(tmp_path_factory.mktemp("lab")) as link, lab.browser_page() as page:
+def browser():
+    with lab.browser() as browser:
+        yield browser
+
+
+@contextlib.contextmanager
+def lab_page(browser, folder):
+    with lab.started(folder) as link, lab.new_page(browser) as page:
         page.goto("{}/?token={}".format(*link))
         lab.await_notebook(page, FIRST_LESSON)
+        yield page
+
+
+def test_after_a_restart_a_saved_widget_shows_its_picture(browser, tmp_path):
+    cell = new_code_cell("from companion.course import start_here; start_here.explore_threads()")
+    (tmp_path / "lessons").mkdir()
+    nbformat.write(new_notebook(cells=[cell], metadata=KERNEL), tmp_path / "lessons" / FIRST_LESSON)
+    with lab_page(browser, tmp_path) as page:
+        lab.run_all_cells(page, FIRST_LESSON)
+        page.evaluate("async () => { await jupyterapp.shell.currentWidget.context.save() }")
+        expect(page.locator(".noUi-handle").first).to_be_visible(timeout=30_000)
+    with lab_page(browser, tmp_path) as page:
+        expect(page.locator(".jp-OutputArea-output img")).to_be_visible(timeout=30_000)
+        expect(page.locator(".jp-OutputArea")).not_to_contain_text("model not found")
+
+
+@pytest.fixture(scope="module")
+def opened(browser, tmp_path_factory):
+    with lab_page(browser, tmp_path_factory.mktemp("lab")) as page:
         yield page
 
 
