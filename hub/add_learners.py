@@ -20,7 +20,7 @@ def new_names(roster: Path, group: str) -> list[str]:
     taken = {entry.pw_name for entry in pwd.getpwall()} | {*groups, group}
     new = [name for name in names if name not in groups.get(group, [])]
     for name in new:
-        if not re.fullmatch(r"[a-z][a-z0-9_-]{0,31}", name):  # the hub lowers what is typed
+        if not re.fullmatch(r"[a-z][a-z0-9_-]{0,31}", name):  # logins.py lowers what is typed
             raise ValueError(f"{name!r} must be a-z, then at most 31 of a-z, 0-9, _ and -")
         if name in taken:
             raise ValueError(f"{name!r} already names a group, or an account outside {group}")

@@ -63,7 +63,7 @@ class Visitor:
         return output
 
     def in_terminal(self, command):
-        name, output = self.api("POST", "terminals", {"cwd": ""})["name"], ""
+        name, output = self.api("POST", "terminals")["name"], ""
         with contextlib.closing(self.connect(f"terminals/websocket/{name}")) as terminal:
             terminal.send(json.dumps(["stdin", f"{command}; echo status $?\r"]))
             while not re.search(r"status \d", output):

@@ -73,8 +73,8 @@ def test_notebooks_keep_the_proxies(learner, proxies):
     assert learner.execute(code) == "True"
 
 
-def test_terminals_and_kernels_find_the_command(learner):
-    assert "Kernel Review: 0/" in learner.in_terminal("kernel-review progress .")
+def test_terminals_and_kernels_find_the_command(learner, folder):
+    assert "Kernel Review: 0/" in learner.in_terminal(f"kernel-review progress {folder}/lessons")
     assert "Kernel Review: 0/" in learner.execute("!kernel-review progress .")
 
 
