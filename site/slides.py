@@ -36,8 +36,9 @@ class Slide:
 
 
 def _highlight(code: str, language: str, _: str = "") -> str:
-    formatter = HtmlFormatter(nowrap=True, noclasses=True)
-    return highlight(code, get_lexer_by_name(language or "text"), formatter)
+    """The site's pygments.css colours it, for either theme."""
+    spans = highlight(code, get_lexer_by_name(language or "text"), HtmlFormatter(nowrap=True))
+    return f'<pre class="highlight">{spans}</pre>'
 
 
 def _maths(tex: str, options: dict[str, Any]) -> str:
@@ -67,7 +68,7 @@ def _output(output: NotebookNode) -> str:
 
 def _code(cell: lessons.Cell) -> str:
     source = cell.node.source
-    shown = "" if _ONLY_SHOWS.fullmatch(source) else f"<pre>{_highlight(source, 'python')}</pre>"
+    shown = "" if _ONLY_SHOWS.fullmatch(source) else _highlight(source, "python")
     outputs = "".join(map(_output, cell.node.outputs))
     if cell.reveals:
         outputs = f"<details><summary>Show the result</summary>{outputs}</details>"

@@ -1,6 +1,7 @@
 """The site and its slides, built with warnings as errors and read from disk in a browser."""
 
-import os
+import contextlib
+import io
 import re
 import subprocess
 import sys
@@ -10,9 +11,12 @@ from urllib.parse import urldefrag, urljoin
 import jupytext
 import nbformat
 import pytest
+from matplotlib.image import imread
 from playwright.sync_api import expect
 
 from tests import lab
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
 LESSONS = [path.stem for path in sorted((ROOT / "notebooks/src").glob("*.py"))]
@@ -49,6 +53,42 @@ PRESENT = f"""() => {{
     }}
     return faults;
 }}"""
+PHONE = {"viewport": {"width": 390, "height": 844}, "is_mobile": True, "has_touch": True}
+PHONE_ON_ITS_SIDE = PHONE | {"viewport": {"width": 844, "height": 390}}
+# With every answer open, slides that are wider than the screen or have small text.
+CRAMPED = """() => [...document.querySelectorAll('section')].flatMap((slide, place) => {
+    show(place, 0);
+    slide.querySelectorAll('details').forEach(fold => fold.open = true);
+    const box = slide.querySelector('.screens');
+    const sizes = [...box.querySelectorAll('*')].map(x => parseFloat(getComputedStyle(x).fontSize));
+    const isWide = box.scrollWidth > box.clientWidth || slide.scrollWidth > innerWidth;
+    return isWide || Math.min(...sizes) < 12 ? [place + 1] : [];
+})"""
+# Text whose contrast with all that is painted behind it is under 3 to 1.
+FAINT = """() => {
+    const pixel = new OffscreenCanvas(1, 1).getContext('2d', {willReadFrequently: true});
+    const paint = colour => {
+        pixel.fillStyle = colour;
+        pixel.fillRect(0, 0, 1, 1);
+    };
+    const luminance = () => {
+        const [r, g, b] = [...pixel.getImageData(0, 0, 1, 1).data].map(x => (x / 255) ** 2.2);
+        return 0.05 + 0.2126 * r + 0.7152 * g + 0.0722 * b;
+    };
+    const paintBehind = element => {
+        element.parentElement ? paintBehind(element.parentElement) : paint('white');
+        paint(getComputedStyle(element).backgroundColor);
+    };
+    const hasText = x => [...x.childNodes].some(node => node instanceof Text && node.data.trim());
+    return [...document.querySelectorAll(':is(article, section, footer) *')].filter(element => {
+        if (!hasText(element)) return false;
+        paintBehind(element);
+        const behind = luminance();
+        paint(getComputedStyle(element).color);
+        return Math.max(behind / luminance(), luminance() / behind) < 3;
+    }).map(element => element.textContent);
+}"""
+WITH_A_FIGURE = ["notebooks/solutions/01-strided-gemm.html", "slides/01-strided-gemm.html"]
 
 
 @pytest.fixture(scope="module")
@@ -61,38 +101,31 @@ def site(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def tab():
-    if not lab.CHROMIUM:
-        required = os.environ.get("KERNEL_REVIEW_NEEDS_BROWSER")
-        (pytest.fail if required else pytest.skip)("chromium is not on the PATH")
-    with lab.browser_page() as page:
-        page.set_viewport_size({"width": 1280, "height": 720})
-        page.set_default_timeout(20_000)
-        page.context.set_offline(True)
-        yield page
+def browser():
+    with lab.browser() as browser:
+        yield browser
 
 
 @pytest.fixture
-def visit(site, tab):
+def visit(site, browser):
     """Opens a page. The test fails if any page asks for something outside the site, or throws."""
-    faults = []
+    faults, pages = [], contextlib.ExitStack()
 
     def requested(request):
         if not request.url.startswith((site.as_uri(), "data:")):
             faults.append(request.url)
 
-    def thrown(error):
-        faults.append(error)
+    def go(name, **device):
+        projector = {"viewport": {"width": 1280, "height": 720}, "offline": True}
+        page = pages.enter_context(lab.new_page(browser, **projector | device))
+        page.set_default_timeout(20_000)
+        page.on("request", requested)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.goto(f"{site.as_uri()}/{name}")
+        return page
 
-    def go(name):
-        tab.goto(f"{site.as_uri()}/{name}")
-        return tab
-
-    tab.on("request", requested)
-    tab.on("pageerror", thrown)
-    yield go
-    tab.remove_listener("request", requested)
-    tab.remove_listener("pageerror", thrown)
+    with pages:
+        yield go
     assert not faults
 
 
@@ -160,6 +193,7 @@ def test_a_lesson_has_its_pictures_and_folds_its_answers(visit, lesson):
         ".cell_output img", "all => all.filter(img => img.naturalWidth && img.alt.includes(' '))"
     )
     assert len(drawn) == pictures(solved_cells(lesson))
+    assert page.locator(".text_html img").count() == 0  # that form darkens only in JupyterLab
     assert page.locator("details.answer .cell_input").count() >= sum(
         map(is_exercise, source_cells(lesson))
     )
@@ -191,13 +225,112 @@ def test_a_deck_advances_with_nothing_clipped(visit, lesson):
     assert page.evaluate("location.hash") == list(faults)[-2]
 
 
+def go_to(page, selector):
+    """Bring the first such thing into view, on whichever slide it is."""
+    target = page.locator(selector).first
+    target.evaluate(
+        """target => {
+            if (!target.closest('.screens')) return target.scrollIntoView({behavior: 'instant'});
+            const slide = slides.indexOf(target.closest('section'));
+            show(slide, 0);
+            show(slide, Math.floor(target.getBoundingClientRect().left / box().clientWidth));
+        }"""
+    )
+    return target
+
+
 def test_a_key_opens_the_answers(visit):
     page = visit("slides/06-real-model.html")
-    place = page.eval_on_selector_all(
-        "section", "all => all.findIndex(s => s.textContent.includes('Compare your answers'))"
-    )
-    answer = visit(f"slides/06-real-model.html#{place + 1}").locator("section:visible details li")
-    expect(answer.first).to_be_hidden()
-    expect(page.locator("section:visible summary")).to_be_visible()
+    answer = go_to(page, "details:has-text('Compare your answers')").locator("li").first
+    expect(answer).to_be_hidden()
     page.keyboard.press("a")
-    expect(answer.first).to_be_in_viewport()
+    expect(answer).to_be_in_viewport()
+
+
+@pytest.mark.parametrize("device", [PHONE, PHONE_ON_ITS_SIDE], ids=["upright", "on its side"])
+def test_on_a_phone_every_slide_fits_and_the_buttons_suit_a_finger(visit, device):
+    page = visit(f"slides/{LESSONS[0]}.html", **device)
+    for button in page.get_by_role("button").all():
+        assert min(button.bounding_box()[side] for side in ("width", "height")) >= 44
+        expect(button).to_be_in_viewport(ratio=1)
+    page.get_by_label("Forward").tap()
+    assert page.url.endswith("#2.1")
+    for lesson in LESSONS:
+        page.goto(urljoin(page.url, f"{lesson}.html"))
+        assert page.evaluate(CRAMPED) == [], lesson
+
+
+def test_on_a_phone_no_page_is_wider_than_the_screen(visit, site):
+    page = visit("README.html", **PHONE)
+    for file in [*site.glob("docs/*.html"), *site.glob("notebooks/solutions/*.html")]:
+        page.goto(file.as_uri())
+        page.eval_on_selector_all("details", "all => all.forEach(fold => fold.open = true)")
+        assert page.evaluate("document.documentElement.scrollWidth") == 390, file.name
+
+
+def test_a_link_to_a_slide_survives_a_resize_while_it_loads(visit):
+    page = visit("slides/01-strided-gemm.html#7", **PHONE)
+    resize = "() => dispatchEvent(new Event('resize'))"
+    page.add_init_script(f"addEventListener('DOMContentLoaded', {resize})")
+    page.reload()
+    assert page.url.endswith("#7.1")
+
+
+def drag(page, x, y, by_x, by_y):
+    """A finger, so that the browser itself decides what scrolls."""
+    send = page.context.new_cdp_session(page).send
+    for step in range(6):
+        point = {"x": x + by_x * step / 5, "y": y + by_y * step / 5}
+        kind = "touchMove" if step else "touchStart"
+        send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [point]})
+    send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+
+
+def test_a_swipe_turns_the_slide_and_scrolling_does_not(visit):
+    page = visit("slides/01-strided-gemm.html#2", **PHONE_ON_ITS_SIDE)
+    for by_x, by_y, slide in (-150, 10, 3), (150, -10, 2), (-60, -150, 2), (-20, 0, 2), (150, 0, 1):
+        drag(page, 400, 250, by_x, by_y)
+        expect(page.locator("output")).to_have_text(re.compile(f"^{slide} /"))
+
+
+@pytest.mark.parametrize("name", WITH_A_FIGURE)
+def test_a_tap_enlarges_a_figure_to_its_own_size(visit, name):
+    page = visit(name, **PHONE)
+    figure, enlarged = go_to(page, ":is(article, section) img"), page.locator("dialog img")
+    place = page.url
+    figure.tap()
+    assert enlarged.bounding_box()["width"] == figure.evaluate("img => img.naturalWidth") > 390
+    drag(page, 300, 420, -200, 0)
+    page.wait_for_function("document.querySelector('dialog').scrollLeft > 100")
+    page.get_by_label("Close").click()
+    expect(enlarged).to_have_count(0)
+
+    figure.press("Enter")
+    expect(enlarged).to_be_visible()
+    page.keyboard.press("End")
+    page.keyboard.press("Escape")
+    expect(enlarged).to_have_count(0)
+    assert page.url == place
+
+
+def is_dark(thing):
+    return imread(io.BytesIO(thing.screenshot()))[..., :3].mean() < 0.3
+
+
+@pytest.mark.parametrize("name", WITH_A_FIGURE)
+@pytest.mark.parametrize("theme", ["light", "dark"])
+def test_pages_and_figures_follow_the_theme(visit, name, theme):
+    page = visit(name, color_scheme=theme)
+    assert is_dark(go_to(page, ":is(article, section) img")) == is_dark(page) == (theme == "dark")
+    for lesson in LESSONS:
+        page.goto(urljoin(page.url, f"{lesson}.html"))
+        assert page.evaluate(FAINT) == [], lesson
+
+
+def test_a_chosen_theme_outranks_the_systems_and_carries_to_the_site(visit):
+    page = visit("slides/01-strided-gemm.html", color_scheme="light")
+    page.keyboard.press("t")
+    page.reload()
+    assert is_dark(page)
+    page.locator("footer a").click()
+    assert is_dark(go_to(page, "article img"))
