@@ -10,7 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from jupyterhub.auth import PAMAuthenticator
-from jupyterhub.handlers.login import LogoutHandler
+from jupyterhub.handlers import BaseHandler, LogoutHandler
+
+# JupyterHub 6.1 reads this on refusing a stale cookie, but sets it only for tokens.
+BaseHandler._token_authenticated = False
 
 
 def _password_digest(name: str) -> str:

@@ -140,7 +140,7 @@ def test_logging_out_ends_every_copy_of_the_login_at_once(site, whole_class):
 
 
 def test_a_new_password_ends_the_logins_and_tokens_of_the_old(hub, whole_class):
-    at_server, by_token, overtaken = learners = whole_class[3:6]
+    at_hub, at_server, by_token, overtaken = learners = whole_class[3:7]
     by_token.call("GET", f"{hub.url}/hub/home")
     token = by_token.call("POST", f"{hub.url}/hub/api/users/{by_token.name}/tokens").json()["token"]
 
@@ -156,8 +156,10 @@ def test_a_new_password_ends_the_logins_and_tokens_of_the_old(hub, whole_class):
     time.sleep(6)  # for which the docs let an old login last
     contents = f"{at_server.server}/api/contents"
     assert at_server.call("GET", contents, allow_redirects=False).status_code != 200
+    assert at_hub.call("GET", f"{hub.url}/hub/home").url.startswith(f"{hub.url}/hub/login")
     assert not token_works()
     assert all(reaches(learner) == [False, False] for learner in learners)
+    assert "Failed to get current user" not in hub.log.read_text()
 
 
 def test_none_can_read_the_work_of_another(site, learners):
@@ -199,7 +201,7 @@ def test_all_listen_on_loopback_and_kernels_talk_by_private_sockets(hub, learner
 
 
 def test_a_restart_keeps_work_and_closes_an_opened_home(site, whole_class):
-    learner = whole_class[6]
+    learner = whole_class[7]
     home = site.homes / learner.name
     learner.execute(f"!echo edited > ~/{LESSONS}/solutions/{FIRST_LESSON}; chmod 755 ~")
     assert home.stat().st_mode & 0o777 == 0o755
