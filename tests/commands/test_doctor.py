@@ -50,9 +50,11 @@ def test_each_fault_is_named_with_its_fix(monkeypatch, capsys, tmp_path):
 )
 def test_a_broken_package_is_named_with_its_fix(package, error, tmp_path):
     (tmp_path / f"{package}.py").write_text(f"raise {error}('{package} is damaged')")
+    (tmp_path / "jupyterlab.py").write_text("raise SyntaxError('so is Lab')")
     status, said = lab.kernel_review("doctor", PYTHONPATH=str(tmp_path))
     assert status == 1 and "Traceback" not in said
     assert f"{error}: {package} is damaged\n        Fix: " in said
+    assert "so is Lab\n        Fix: " in said
 
 
 def test_another_command_names_a_broken_package_too(tmp_path):

@@ -110,7 +110,7 @@ def test_a_read_only_home_names_each_fix(home, tmp_path):
         assert status == 1 and fix in said and "Traceback" not in said
 
 
-@pytest.mark.parametrize("package", ["jupyterlab", "jupyter_core", "zmq"])
+@pytest.mark.parametrize("package", ["jupyter_core", "tornado"])
 def test_a_broken_package_is_named_with_its_fix(package, tmp_path):
     (tmp_path / f"{package}.py").write_text(f"raise AttributeError('{package} is damaged')")
     status, said = lab.kernel_review("start", tmp_path, PYTHONPATH=str(tmp_path))
