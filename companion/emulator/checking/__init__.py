@@ -1,0 +1,1 @@
+"""Memory, and all that judges a launch. The PTX machine and the Python simulator both feed it."""

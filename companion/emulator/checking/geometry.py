@@ -1,0 +1,140 @@
+"""Which threads a launch has, and which of them run at once."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from companion.emulator import limits
+from companion.hardware.limits import MOST_BLOCKS, MOST_THREADS_A_BLOCK, WARP
+
+Sides = tuple[int, int, int]
+_LONGEST_BLOCK = 1024, 1024, 64
+
+
+def _is_whole(value: Any) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+def as_sides(name: str, given: Any, longest: Sides) -> Sides:
+    sides = tuple(given) if isinstance(given, tuple | list) else (given,)
+    if not 1 <= len(sides) <= 3 or not all(_is_whole(side) and side > 0 for side in sides):
+        raise ValueError(f"{name} is {given!r:.80}; it must be one to three positive integers")
+    for axis, side, most in zip("xyz", sides, longest, strict=False):
+        if side > most:
+            raise ValueError(f"{name} is {given!r:.80}; a GPU takes at most {most:,} along {axis}")
+    x, y, z = *map(int, sides), *[1] * (3 - len(sides))
+    return x, y, z
+
+
+def as_block(given: Any, name: str = "block") -> Sides:
+    block = as_sides(name, given, _LONGEST_BLOCK)
+    if math.prod(block) > MOST_THREADS_A_BLOCK:
+        raise ValueError(f"{name} is {given}; a block holds at most {MOST_THREADS_A_BLOCK} threads")
+    return block
+
+
+def coordinates(number: Any, sides: Sides) -> tuple[Any, Any, Any]:
+    """x runs fastest."""
+    return number % sides[0], number // sides[0] % sides[1], number // (sides[0] * sides[1])
+
+
+def _written(number: int, sides: Sides) -> str:
+    place = coordinates(number, sides)
+    return str(place[: 3 if sides[2] > 1 else 2]) if sides[1:] != (1, 1) else str(number)
+
+
+class Geometry:
+    """A launch. Each block is padded to whole warps, and the threads that run are numbered on."""
+
+    def __init__(self, grid: Any, block: Any, blocks: Any = None) -> None:
+        self.grid, self.block = as_sides("grid", grid, MOST_BLOCKS), as_block(block)
+        self.threads = math.prod(self.block)
+        self.padded = -(-self.threads // WARP) * WARP
+        if blocks is not None and not isinstance(blocks, range | list | tuple | np.ndarray):
+            raise TypeError(f"blocks is {blocks!r:.80}; it must be a list of the grid's blocks")
+        most = limits.MOST_THREADS // self.padded
+        chosen = range(math.prod(self.grid)) if blocks is None else blocks
+        if len(chosen[: most + 1]) > most:
+            raise ValueError(
+                f"the launch has over {limits.MOST_THREADS:,} threads, which is the limit. "
+                "Run some of its blocks, as in blocks=[0, -1]"
+            )
+        # The blocks that run, each by its number in the grid.
+        self.blocks: Sequence[int] = chosen
+        if blocks is not None:
+            self.blocks = [*dict.fromkeys(map(self._number_of, blocks))]
+
+    def _number_of(self, block: Any) -> int:
+        is_place = isinstance(block, tuple | list | np.ndarray)
+        place, sides = (
+            (tuple(block), self.grid) if is_place else ((block,), (math.prod(self.grid),))
+        )
+        pairs = list(zip(place, sides, strict=False))
+        if not 1 <= len(place) <= 3 or not all(_is_whole(i) and -n <= i < n for i, n in pairs):
+            raise ValueError(f"blocks holds {block!r:.80}, which is not in a grid of {self.grid}")
+        return sum(int(i) % n * math.prod(sides[:axis]) for axis, (i, n) in enumerate(pairs))
+
+    def batches(self, threads: int) -> Iterator["Batch"]:
+        """Whole blocks, of about that many threads at a time."""
+        step = max(threads // self.padded, 1)
+        for first in range(0, len(self.blocks), step):
+            yield Batch(self, first, np.array(self.blocks[first : first + step], np.int64))
+
+    def name_block(self, thread: int) -> str:
+        return f"block {_written(self.blocks[thread // self.padded], self.grid)}"
+
+    def name(self, thread: int) -> str:
+        return f"thread {_written(thread % self.padded, self.block)} of {self.name_block(thread)}"
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Blocks that are on the chip together. A lane is a thread's place in its batch."""
+
+    geometry: Geometry
+    first_block: int  # how many ran before these
+    blocks: np.ndarray
+
+    @cached_property
+    def size(self) -> int:
+        return len(self.blocks) * self.geometry.padded
+
+    @cached_property
+    def first_thread(self) -> int:
+        return self.first_block * self.geometry.padded
+
+    @cached_property
+    def exists(self) -> np.ndarray:
+        return np.arange(self.size) % self.geometry.padded < self.geometry.threads
+
+    def name(self, lane: int) -> str:
+        return self.geometry.name(self.first_thread + int(lane))
+
+
+class Lanes:
+    """Threads of a batch that are at the same instruction, in ascending order."""
+
+    def __init__(self, numbers: np.ndarray) -> None:
+        self.numbers, self.count = numbers, len(numbers)
+        self.index: slice | np.ndarray = numbers
+        if self.count and (first := int(numbers[0])) + self.count - 1 == numbers[-1]:
+            self.index = slice(first, first + self.count)  # which copies nothing
+
+    @cached_property
+    def warps(self) -> np.ndarray:
+        if isinstance(self.index, slice):
+            return np.arange(self.index.start // WARP, (self.index.stop - 1) // WARP + 1)
+        warps = self.numbers // WARP
+        return warps[np.diff(warps, prepend=-1) != 0]
+
+    def where(self, flags: np.ndarray) -> "Lanes | None":
+        count = np.count_nonzero(flags)
+        return self if count == len(flags) else Lanes(self.numbers[flags]) if count else None
+
+    def each(self, value: np.ndarray) -> np.ndarray:
+        """A constant has one entry. This gives it one for each lane."""
+        return value if len(value) == self.count else value.repeat(self.count)

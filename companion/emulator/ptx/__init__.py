@@ -1,0 +1,1 @@
+"""From PTX's text to routines that the machine can run."""

@@ -1,0 +1,105 @@
+"""An array, as a simulated thread sees it. Each element that it touches goes through the checker."""
+
+import math
+import operator
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import numpy as np
+
+from companion.emulator.python.threads import Threads
+
+
+@dataclass(frozen=True, eq=False)
+class Array:
+    threads: Threads
+    name: str
+    pointer: int
+    sides: tuple[int, ...]
+    steps: tuple[int, ...]  # in bytes
+    dtype: np.dtype
+
+    @property
+    def shape(self) -> tuple[np.int64, ...]:
+        return tuple(map(np.int64, self.sides))
+
+    @property
+    def strides(self) -> tuple[np.int64, ...]:
+        return tuple(map(np.int64, self.steps))
+
+    @property
+    def size(self) -> np.int64:
+        return np.int64(math.prod(self.sides))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.sides)
+
+    def __len__(self) -> int:
+        return self.sides[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
+
+    def locate(self, index: Any) -> "Array | int | None":
+        """A view, or an element's address; None if the index is outside the array."""
+        parts = index if isinstance(index, tuple) else (index,)
+        if len(parts) > self.ndim:
+            raise IndexError(
+                f"`{self.name}` has {self.ndim} axis(es), and is given {len(parts)} indices"
+            )
+        pointer, sides, steps, is_inside = self.pointer, [], [], True
+        for axis, (part, side, step) in enumerate(zip(parts, self.sides, self.steps, strict=False)):
+            if isinstance(part, slice):
+                picked = range(side)[part]
+                pointer, sides, steps = (
+                    pointer + picked.start * step,
+                    [*sides, len(picked)],
+                    [*steps, picked.step * step],
+                )
+                continue
+            if isinstance(part, float | np.floating):
+                raise TypeError(
+                    f"`{self.name}` is indexed with {part}, which is a float. `/` always gives one, and `//` keeps integers whole"
+                )
+            if not 0 <= (i := operator.index(part)) < side:
+                self.threads.report_index(self.pointer, axis, i, side)
+                is_inside &= -side <= i < 0
+            pointer += i % max(side, 1) * step
+        if sides or len(parts) < self.ndim:
+            rest = slice(len(parts), None)
+            return replace(
+                self,
+                pointer=pointer,
+                sides=(*sides, *self.sides[rest]),
+                steps=(*steps, *self.steps[rest]),
+            )
+        return pointer if is_inside else None
+
+    def __getitem__(self, index: Any) -> Any:
+        place = self.locate(index)
+        if place is None:
+            return self.dtype.type(0)
+        return place if isinstance(place, Array) else self.threads.load(place, self.dtype)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        place, is_several = self.locate(index), isinstance(value, tuple | Array)
+        if isinstance(place, Array):
+            for i, item in zip(
+                range(len(place)), value if is_several else [value] * len(place), strict=True
+            ):
+                place[i] = item
+        elif is_several:
+            raise TypeError(f"an element of `{self.name}` can hold only one number")
+        elif place is not None:
+            self.threads.store(place, self.dtype, value)
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(
+            f"a thread cannot compute with all of `{self.name}`; it takes one value, as in `{self.name}[i]`"
+        )
+
+    __array__ = __add__ = __sub__ = __mul__ = __truediv__ = __matmul__ = _refuse
+    __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __lt__ = __gt__ = _refuse
+    __array_ufunc__ = None

@@ -1,0 +1,90 @@
+"""Launching a numba kernel as Python."""
+
+import inspect
+import linecache
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import CodeType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from companion.emulator import limits
+from companion.emulator.checking import stories
+from companion.emulator.checking.checker import Checker
+from companion.emulator.checking.memory import GLOBAL, SHARED, Memory
+from companion.emulator.options import Options
+from companion.emulator.python.arrays import Array
+from companion.emulator.python.builtins import Cuda
+from companion.emulator.python.rebinding import Rebinder
+from companion.emulator.python.threads import Threads
+from companion.emulator.python.values import as_literal, as_typed
+from companion.emulator.runs import Run, Sources
+
+MOST_THREADS, THREADS_AT_ONCE = 1 << 20, 4096
+BUDGET_SHARE = 10  # a line of Python takes about as long as this many instructions of a warp
+
+
+class _AsCompiled(Rebinder):
+    """It gives a function's numbers the types that numba would."""
+
+    def __init__(self, cuda: Cuda, codes: set[CodeType]) -> None:
+        super().__init__()
+        self.cuda, self._codes = cuda, codes
+        self.builtins = {
+            "len": lambda sequence: np.int64(len(sequence)),
+            "range": lambda *bounds: map(np.int64, range(*bounds)),
+            "print": lambda *values: print(*(getattr(x, "value", x) for x in values)),
+        }
+
+    def constant(self, value: Any) -> Any:
+        return self.code(value) if isinstance(value, CodeType) else as_literal(value)
+
+    def code(self, code: CodeType) -> CodeType:
+        self._codes.add(code := code.replace(co_consts=tuple(map(self.constant, code.co_consts))))
+        return code
+
+
+def sources_of(function: FunctionType) -> Sources:
+    """A notebook's cell is in no file."""
+    file = function.__code__.co_filename
+    return Sources({file: "".join(linecache.getlines(file))})
+
+
+def named_arguments(function: Callable[..., Any], values: Sequence[Any]) -> dict[str, Any]:
+    names = list(inspect.signature(function).parameters)
+    if len(names) != len(values):
+        raise TypeError(
+            f"the kernel takes {len(names)} argument(s), not {len(values)}: ({', '.join(names)})"
+        )
+    return dict(zip(names, values, strict=True))
+
+
+def simulate(
+    function: FunctionType, grid: Any, block: Any, values: Sequence[Any], options: Options
+) -> Run:
+    """An exception in the kernel is raised here, with a note of its thread."""
+    geometry, given = options.geometry(grid, block), named_arguments(function, values)
+    if (count := len(geometry.blocks) * geometry.threads) > MOST_THREADS:
+        raise ValueError(
+            f"that is {count:,} threads; with no compiler, simulate at most {MOST_THREADS:,}"
+        )
+    arrays = [(name, value) for name, value in given.items() if isinstance(value, np.ndarray)]
+    memory, codes = (
+        Memory({GLOBAL: min((x.itemsize & -x.itemsize for _, x in arrays), default=1), SHARED: 1}),
+        set(),
+    )
+    checker = Checker(memory, geometry, stories.NUMBA, options.trace)
+    budget = options.budget or limits.BUDGET + limits.BUDGET_A_WARP * BUDGET_SHARE * count
+    threads = Threads(checker, codes, budget // BUDGET_SHARE)
+    for (name, array), region in zip(arrays, memory.add_arrays(arrays), strict=True):
+        given[name] = Array(threads, name, region.pointer, array.shape, array.strides, array.dtype)
+    cuda = Cuda(threads, options.shared_bytes)
+    kernel = partial(_AsCompiled(cuda, codes).rebound(function), *map(as_typed, given.values()))
+    for batch in geometry.batches(THREADS_AT_ONCE):
+        checker.begin(batch)
+        cuda.begin(batch)
+        with np.errstate(all="ignore"):
+            if not threads.run(kernel):
+                break
+    return Run.of(function.__name__, checker, sources_of(function))

@@ -1,0 +1,1 @@
+"""The ways from a source to PTX."""

@@ -1,0 +1,98 @@
+"""C++ given as text, by NVRTC; and registers, by the assembler."""
+
+import importlib.util
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from companion.emulator import limits
+from companion.emulator.errors import CompileError
+
+SOURCE_FILE = "kernel.cu"  # what a text is called in messages
+ARCHITECTURE = 80
+MOST_MESSAGE_LINES = 24
+NO_COMPILER = (
+    "NVIDIA's compiler is not installed. It has wheels only for Linux and Windows, where the "
+    "default install brings it. PTX and Python kernels run without it"
+)
+# NVRTC has no host headers. Kernels pasted from a project include these, so each has a stand-in.
+_STD = "namespace cuda { namespace std {} } namespace std { using namespace cuda::std; }\n"
+_INTEGERS = "".join(
+    f"using cuda::std::{u}int{bits}_t;" for u in ("", "u") for bits in (8, 16, 32, 64, "ptr")
+)
+_C_HEADERS = {
+    "stdint": f"#include <cuda/std/cstdint>\n{_STD}{_INTEGERS}",
+    "float": "#include <cuda/std/cfloat>",
+    "limits": "#include <cuda/std/climits>",
+    "math": "#ifndef INFINITY\n#define INFINITY __int_as_float(0x7f800000)\n#endif\n"
+    "#ifndef NAN\n#define NAN __int_as_float(0x7fffffff)\n#endif",
+    **dict.fromkeys(["stdio", "stdlib", "stddef", "assert"], ""),
+}
+HEADERS = {name: text for core, text in _C_HEADERS.items() for name in (f"c{core}", f"{core}.h")}
+HEADERS |= {
+    name: f"#include <cuda/std/{name}>\n{_STD}" for name in ("limits", "type_traits", "utility")
+}
+HEADERS |= {"cuda.h": "", "prelude.h": "#include <math.h>"}
+
+
+def has_compiler() -> bool:
+    return all(importlib.util.find_spec(name) for name in ("cuda", "cuda.bindings"))
+
+
+def first_errors(log: str) -> str:
+    """The start of a compiler's message, without the warnings before its first error."""
+    lines = [line[:300] for line in log.strip().splitlines()]
+    lines = lines[next((i for i, line in enumerate(lines) if "error" in line.lower()), 0) :]
+    return "\n".join(lines[:MOST_MESSAGE_LINES]) + "\n[cut]" * (len(lines) > MOST_MESSAGE_LINES)
+
+
+def _run_tool(tool: str, **job: Any) -> dict[str, Any]:
+    if not has_compiler():
+        raise CompileError(NO_COMPILER)
+    command = [sys.executable, "-P", str(Path(__file__).with_name("nvidia_tools.py")), tool]
+    try:
+        done = subprocess.run(
+            command,
+            input=json.dumps(job).encode(),
+            capture_output=True,
+            timeout=(most := limits.COMPILE_SECONDS["NVRTC"]),
+        )
+    except subprocess.TimeoutExpired:
+        raise CompileError(f"the compiler was stopped after {most} s, which is the limit") from None
+    if done.returncode:
+        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        raise CompileError(f"the compiler crashed, or ran out of memory. {cause:.300}")
+    return json.loads(done.stdout)
+
+
+def compile_text(source: str, name: str | None, flags: Sequence[str]) -> tuple[str, str | None]:
+    """The PTX, and the symbol that C++ takes the name to mean, if it is a template's."""
+    options = [
+        f"-arch=compute_{ARCHITECTURE}",
+        "-lineinfo",
+        "-default-device",
+        "-include=prelude.h",
+        *flags,
+    ]
+    job = {"source": source, "file": SOURCE_FILE, "options": options, "headers": HEADERS}
+    result = _run_tool("compile_cpp", name=name if name and "<" in name else None, **job)
+    if "ptx" not in result:
+        raise CompileError(first_errors(result["log"]))
+    own = rf'(\.file\s+\d+\s+")[^"]*\b{re.escape(SOURCE_FILE)}"'  # NVRTC adds the working folder
+    return re.sub(own, rf'\1{SOURCE_FILE}"', result["ptx"]), result["symbol"]
+
+
+@lru_cache(64)
+def registers(ptx: str, symbol: str) -> int:
+    ptx = re.sub(r"index\.check[^;]*;", "", ptx)
+    log = _run_tool("assemble", ptx=ptx, symbol=symbol, architecture=f"sm_{ARCHITECTURE}")["log"]
+    if not (
+        found := re.search(rf"'{re.escape(symbol)}'.*?[Uu]sed (\d+) registers", log, re.DOTALL)
+    ):
+        raise CompileError(first_errors(log))
+    return int(found[1])

@@ -1,0 +1,80 @@
+"""What a launch gives back."""
+
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from companion.emulator import limits, report
+from companion.emulator.checking.checker import Checker
+from companion.emulator.checking.findings import Counts, Finding, Line
+from companion.emulator.checking.trace import Event
+
+_RECORDING: ContextVar[list["Run"] | None] = ContextVar("recording", default=None)
+
+
+@dataclass
+class Sources:
+    """The text of each file that a kernel's lines name, as it was when it was first needed."""
+
+    texts: dict[str, str] = field(default_factory=dict)
+
+    def lines(self, file: str) -> list[str]:
+        if file not in self.texts:
+            self.texts[file] = ""
+            with contextlib.suppress(OSError, ValueError):  # PTX may have come from another machine
+                if (
+                    path := Path(file)
+                ).is_file() and path.stat().st_size <= limits.MOST_SOURCE_BYTES:
+                    self.texts[file] = path.read_text("utf-8-sig", "replace")
+        return self.texts[file].removesuffix("\n").split("\n") if self.texts[file] else []
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Run:
+    name: str  # of the kernel
+    findings: list[Finding]
+    by_line: dict[Line, Counts]
+    printed: str
+    trace: list[Event] | None
+    sources: Sources
+
+    @classmethod
+    def of(cls, name: str, checker: Checker, sources: Sources) -> "Run":
+        run = cls(
+            name,
+            checker.findings.listed(),
+            dict(checker.counts),
+            checker.printed,
+            checker.trace,
+            sources,
+        )
+        if (runs := _RECORDING.get()) is not None:
+            runs.append(run)
+        return run
+
+    @property
+    def counts(self) -> Counts:
+        return sum(self.by_line.values(), Counts())
+
+    def _report(self) -> report.Report:
+        return report.Report(
+            self.name, self.findings, self.by_line, self.printed, self.sources.lines
+        )
+
+    def __repr__(self) -> str:
+        return self._report().text()
+
+    def _repr_html_(self) -> str:
+        return self._report().html()
+
+
+@contextlib.contextmanager
+def recording() -> Iterator[list[Run]]:
+    """Collects the runs that are made inside it."""
+    token = _RECORDING.set(runs := [])
+    try:
+        yield runs
+    finally:
+        _RECORDING.reset(token)
