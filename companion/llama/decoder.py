@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
@@ -13,13 +12,12 @@ from companion.kernels.arguments import Array
 from companion.kernels.reduce import reduce
 from companion.kernels.scatter import scatter_reduce
 from companion.llama.changes import REPLAY, SUPER_KERNEL, Changes
-from companion.llama.model import Model
+from companion.llama.model import Model, as_model
 from companion.llama.network import Places, cache_name, cache_shape, logits_after
 
 PREFILL_TOKENS = 256  # at a time, which bounds the intermediates' memory
 LOGITS_A_ROW = 32  # the best logit is found in two steps: its row, and then its place there
 DEFAULT_CONTEXT = 2048
-MOST_CHARACTERS_A_TOKEN = 100  # far above any real text's average
 ALL_ON = Changes()
 
 
@@ -33,9 +31,7 @@ class Decoder:
         self, model: Model, device: str = "cpu", *, context: int | None = None,
         repetition_penalty: float = 0, changes: Changes = ALL_ON,
     ) -> None:  # fmt: skip
-        if not isinstance(model, Model):
-            raise TypeError(f"model is {model!r:.80}; it must come from llama.load or llama.seeded")
-        config = model.config
+        config = as_model(model).config
         context = min(config.context, DEFAULT_CONTEXT) if context is None else context
         self.context = arguments.as_count("context", context, most=config.context)
         self.penalty = arguments.as_real("repetition_penalty", repetition_penalty)
@@ -135,30 +131,3 @@ class Decoder:
                 return
             self.feed([token])
             yield token
-
-
-def generate(
-    model: Model, prompt: str, max_tokens: int = 64, device: str = "cpu", **options: Any
-) -> str:
-    """The text that follows `prompt`. The options are those of a `Decoder`."""
-    if not isinstance(prompt, str):
-        raise TypeError(f"prompt is a {type(prompt).__name__}; it must be a string")
-    context = model.config.context
-    max_tokens = arguments.as_count("max_tokens", max_tokens, least=0)
-    if len(prompt) > MOST_CHARACTERS_A_TOKEN * context:
-        raise ValueError(
-            f"the prompt has {len(prompt):,} characters; the model holds {context:,} tokens"
-        )
-    prompt.encode()  # which names any character that is not Unicode
-    if not (tokens := model.encode(prompt)):
-        raise ValueError("the prompt is empty; the model needs at least one token to follow")
-    if len(tokens) + max_tokens > context:
-        raise ValueError(
-            f"the prompt has {len(tokens):,} tokens, and {max_tokens:,} more are asked for; "
-            f"the model holds {context:,} in all"
-        )
-    options.setdefault("context", len(tokens) + max_tokens)
-    decoder = Decoder(model, device, **options)
-    decoder.feed(tokens)
-    # Decoded alone, the first new token might lose the space before it.
-    return model.decode([*tokens, *decoder.continuation(max_tokens)])[len(model.decode(tokens)) :]

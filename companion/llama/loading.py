@@ -2,19 +2,20 @@
 
 import importlib.util
 import json
+import math
 import os
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-import numpy as np
-
-from companion.hardware.floats import BFLOAT16, FLOAT16
+from companion.kernels import arguments
+from companion.llama.chat_template import ChatTemplate
+from companion.llama.files import Download, Folder
 from companion.llama.model import Config, Model, seeded
+from companion.llama.weights import as_file_name, read_weights
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MOST_LAYERS = 1000
-T = TypeVar("T")
+EXTRA = "huggingface_hub", "jinja2", "safetensors", "tokenizers"
 # What config.json must say, if it says anything, for the model to be the one that we build.
 SUPPORTED = {
     "hidden_act": "silu",
@@ -26,33 +27,8 @@ SUPPORTED = {
 }
 
 
-def _download(name: str, *files: str) -> Path:
-    """A copy that is already here is used as it is, so only the first load needs a network."""
-    from huggingface_hub import snapshot_download, try_to_load_from_cache
-
-    try:
-        found = [try_to_load_from_cache(name, file.replace("*", "model")) for file in files]
-        if all(isinstance(path, str) for path in found):
-            return Path(found[0]).parent
-        return Path(snapshot_download(name, allow_patterns=list(files)))
-    except Exception as error:  # the hub's errors have no common base
-        raise OSError(
-            f"{name!r} is not a folder here, and could not be downloaded from Hugging Face. Check "
-            f"the name and the network. ({type(error).__name__}: {error})"
-        ) from None
-
-
-def _read(path: Path, reader: Callable[[Path], T]) -> T:
-    if not path.is_file():
-        raise FileNotFoundError(f"{path.parent} has no {path.name}, which a model needs")
-    try:
-        return reader(path)
-    except Exception as error:  # tokenizers and safetensors raise plain exceptions
-        raise ValueError(f"{path} cannot be used: {error}") from None
-
-
-def _config(path: Path) -> tuple[Config, frozenset[int]]:
-    """Also the tokens that end a text."""
+def _config(path: Path) -> tuple[Config, str | None]:
+    """Also the file that it names for the weights, if any."""
     given = json.loads(path.read_bytes())
     if not isinstance(given, dict) or given.get("model_type") != "llama":
         kind = given.get("model_type") if isinstance(given, dict) else None
@@ -75,26 +51,14 @@ def _config(path: Path) -> tuple[Config, frozenset[int]]:
         raise ValueError(f"it lacks {key}") from None
     if config.layers > MOST_LAYERS:
         raise ValueError(f"it has {config.layers:,} layers, and the limit is {MOST_LAYERS:,}")
-    stops: Any = given.get("eos_token_id")
-    return config, frozenset([stops] if isinstance(stops, int) else stops or ())
+    named = given.get("transformers_weights")
+    return config, as_file_name(named) if named else None
 
 
-def _tensors(path: Path, shapes: dict[str, tuple[int, ...]]) -> dict[str, np.ndarray]:
-    from safetensors import safe_open
-
-    with safe_open(path, "numpy") as file:
-        names = shapes.keys() & file.keys()
-    found = {}
-    for name in names:
-        with safe_open(path, "numpy") as file:  # closing it frees the mapped pages of the file
-            values = file.get_tensor(name)
-        if values.shape != shapes[name] or values.dtype not in (BFLOAT16, FLOAT16, np.float32):
-            raise ValueError(
-                f"{name} is {values.dtype} {values.shape}; it must be floats, {shapes[name]}"
-            )
-        is_kept = values.dtype == BFLOAT16 and values.ndim == 2  # others would lose digits
-        found[name] = values if is_kept else values.astype(np.float32, copy=False)
-    return found
+def _stops(path: Path) -> frozenset[int]:
+    given = json.loads(path.read_bytes()).get("eos_token_id")
+    tokens = given if isinstance(given, list) else [] if given is None else [given]
+    return frozenset(arguments.as_count("eos_token_id", token, least=-1) for token in tokens)
 
 
 def _tokenizer(path: Path) -> Any:
@@ -103,33 +67,44 @@ def _tokenizer(path: Path) -> Any:
     return Tokenizer.from_file(str(path)).compile()
 
 
-def load(name: str | os.PathLike | None = None) -> Model:
-    """A model by its folder or its name on Hugging Face. With no name, the small seeded one."""
+def _folder(name: str, timeout_s: float) -> Folder:
+    path = Path(name).expanduser()
+    if not name or path.is_file():
+        raise ValueError(f"name is {name!r}; it must be a model's folder, or its name on the hub")
+    return Folder(path) if path.is_dir() else Download(name, timeout_s)
+
+
+def load(name: str | os.PathLike | None = None, *, timeout_s: float = 30) -> Model:
+    """A model by its folder or its name on Hugging Face. With no name, the small seeded one.
+
+    A download ends with an error once it has received nothing for `timeout_s` seconds.
+    """
+    if not 0 < (timeout_s := arguments.as_real("timeout_s", timeout_s)) < math.inf:
+        raise ValueError(f"timeout_s is {timeout_s}; it must be finite, and above 0")
     if name is None:
         return seeded()
-    if not all(map(importlib.util.find_spec, ("huggingface_hub", "safetensors", "tokenizers"))):
+    if not all(map(importlib.util.find_spec, EXTRA)):
         raise RuntimeError(
-            "a trained model needs the model extra. Add `--extra model` after `uv run`, or run "
-            "`pip install '.[model]'` in the checkout."
+            "a trained model needs the model extra, which is not installed. Leave out the name to "
+            "go on with the small built-in model, which is enough for every lesson. On a class's "
+            "server, ask whoever runs it to install the extra. On your own machine, add `--extra "
+            "model` after `uv run`, or run `pip install '.[model]'` in the checkout."
         )
-    name = os.fspath(name).strip()
-    folder = Path(name).expanduser()
-    if not name or folder.is_file():
-        raise ValueError(f"name is {name!r}; it must be a model's folder, or its name on the hub")
-    is_local = folder.is_dir()
-    folder = folder if is_local else _download(name, "config.json")  # so that a refusal is quick
-    config, stops = _read(folder / "config.json", _config)
-    folder = (
-        folder if is_local else _download(name, "config.json", "tokenizer.json", "*.safetensors")
-    )
-    tokenizer, shapes = _read(folder / "tokenizer.json", _tokenizer), config.shapes()
-    weights: dict[str, np.ndarray] = {}
-    for path in sorted(folder.glob("[!.]*.safetensors")):
-        weights |= _read(path, lambda path: _tensors(path, shapes))
-    if missing := shapes.keys() - weights.keys():
-        raise ValueError(f"no .safetensors file in {folder} holds {min(missing)}")
+    folder = _folder(os.fspath(name).strip(), timeout_s)
+    config, weights_file = folder.read("config.json", _config)  # first, so that a refusal is quick
+    tokenizer, template = folder.read("tokenizer.json", _tokenizer), ChatTemplate.of(folder)
+    settings = filter(folder.find, ("generation_config.json", "config.json"))  # the first wins
+    stops = next(filter(None, (folder.read(file, _stops) for file in settings)), frozenset[int]())
+    config, weights = read_weights(folder, config, weights_file)
+    folder.finish()
 
-    def encode(text: str) -> list[int]:
-        return tokenizer.encode(text, padding=None, truncation=None).ids
+    def encode(text: str, add_special_tokens: bool = True) -> list[int]:
+        return tokenizer.encode(
+            text, add_special_tokens=add_special_tokens, padding=None, truncation=None
+        ).ids
 
-    return Model(config, weights, encode, tokenizer.decode, stops)
+    def encode_question(question: str) -> list[int] | None:
+        text = template.around(question)  # which writes its own special tokens
+        return None if text is None else encode(text, add_special_tokens=False)
+
+    return Model(config, weights, encode, tokenizer.decode, stops, encode_question)

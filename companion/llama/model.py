@@ -67,6 +67,8 @@ class Model:
     encode: Callable[[str], list[int]]
     decode: Callable[[Sequence[int]], str]
     stops: frozenset[int] = frozenset()  # the tokens that end a text
+    # A question's tokens inside the chat template, or None if the model has no template.
+    encode_question: Callable[[str], list[int] | None] = lambda question: None
 
     @property
     def weight_bytes(self) -> int:
@@ -78,6 +80,12 @@ class Model:
             f"<Model of {self.config.layers} layers: {count:,} weights, "
             f"in {self.weight_bytes / 1e6:,.1f} MB>"
         )
+
+
+def as_model(model: object) -> Model:
+    if not isinstance(model, Model):
+        raise TypeError(f"model is {model!r:.80}; it must come from llama.load or llama.seeded")
+    return model
 
 
 def _random_weight(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
