@@ -1,7 +1,7 @@
 """A disk cache of compiled code, in place of numba's, which can serve wrong code in two ways.
 
-Numba watches only the file that defines a function, so it misses an edit to a callee. Here the
-folder is named after a digest of every source file that a kernel can call into.
+Numba watches only the file that defines a function, so it misses an edit to a callee. Here an
+entry is named after all the source that went into it, and what calls a user's code is not kept.
 
 Numba numbers a function's variants in a shared index, so two processes that compile at once can
 give two variants one number. Here there is no index: a variant's file is named after what it
@@ -14,6 +14,7 @@ import pickle
 import platform
 import uuid
 from collections.abc import Callable
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -24,26 +25,17 @@ from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
 from numba.misc.appdirs import user_cache_dir
 
-from companion.resources import PACKAGE
+from companion.hardware.pruning import keep_and_prune
+from companion.hardware.sources import KERNELS_DIGEST, digest, fingerprint
 
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
-
-
-def _source_digest() -> str:
-    files = sorted(path for path in PACKAGE.rglob("*.py") if PACKAGE / "course" not in path.parents)
-    return _digest(*(path.read_bytes() for path in files))
-
-
-# Taken at import, so that it describes the code that runs even if a file is edited later.
-FOLDER = Path(numba.config.CACHE_DIR or user_cache_dir("kernel-review", appauthor=False)) / _digest(
-    _source_digest(),
+FOLDER = Path(numba.config.CACHE_DIR or user_cache_dir("kernel-review", appauthor=False)) / digest(
+    KERNELS_DIGEST,
     platform.python_version(),
     [version(name) for name in ("numba", "llvmlite", "numpy")],
     numba.config.BOUNDSCHECK,
     numba.config.OPT,
 )
+_tidy_once = cache(keep_and_prune)
 
 
 def name_variant(function: Callable[..., Any]) -> None:
@@ -56,21 +48,14 @@ def name_variant(function: Callable[..., Any]) -> None:
     if function.__closure__:
         captured = [cell.cell_contents for cell in function.__closure__]
         names = [(x.__module__, x.__qualname__) if callable(x) else x for x in captured]
-        function.__qualname__ += f"_{_digest(*names)}"
-        if any(_is_foreign(x) for x in captured):
-            vars(function)["is_foreign"] = True
-
-
-def _is_foreign(function: Any) -> bool:
-    """Whether it runs a user's code, whose edits the folder's digest cannot see."""
-    return hasattr(getattr(function, "py_func", function), "is_foreign")
+        function.__qualname__ += f"_{digest(*names)}"
 
 
 class DiskCache(NullCache):
     """The compiled variants of one CPU function. Numba calls the two `*_overload` methods."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.name, self.is_foreign = function.__name__, _is_foreign(function)
+        self.function = function
         self.identity: tuple[str, ...] = (function.__module__, function.__qualname__)
 
     def freeze(self, compiled: Any) -> Any:
@@ -80,14 +65,18 @@ class DiskCache(NullCache):
         context.refresh()
         return CompileResult._rebuild(context, *frozen)
 
-    def path(self, signature: Any, codegen: Any) -> Path:
-        return FOLDER / f"{self.name}-{_digest(self.identity, signature, codegen.magic_tuple())}"
+    def path(self, signature: Any, codegen: Any) -> Path | None:
+        if (source := fingerprint(self.function)) is None:
+            return None
+        variant = digest(self.identity, source, signature, codegen.magic_tuple())
+        return FOLDER / f"{self.function.__name__}-{variant}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        if self.is_foreign:
+        if (path := self.path(signature, context.codegen())) is None:
             return None
+        _tidy_once(FOLDER)
         try:
-            stored = self.path(signature, context.codegen()).read_bytes()
+            stored = path.read_bytes()
         except OSError:
             return None
         checksum, payload = stored[:32], stored[32:]
@@ -96,11 +85,11 @@ class DiskCache(NullCache):
         return self.thaw(pickle.loads(payload), context)
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
-        if self.is_foreign:
+        if (path := self.path(signature, compiled.codegen)) is None:
             return
         payload = dumps(self.freeze(compiled))
         draft = FOLDER / f"draft-{uuid.uuid4().hex}"
         with contextlib.suppress(OSError):  # a read-only home costs compile time, nothing else
             FOLDER.mkdir(parents=True, exist_ok=True)
             draft.write_bytes(hashlib.sha256(payload).digest() + payload)
-            draft.replace(self.path(signature, compiled.codegen))
+            draft.replace(path)

@@ -22,7 +22,7 @@ def _cached(function: Callable[..., Any], **options: Any) -> Any:
 
 
 def compiled(function: Callable[..., Any]) -> Any:
-    """Compile on first use, and keep the machine code on disk."""
+    """Compile on first use, with callees as they are then. The package's own are kept on disk."""
     return _cached(function, nogil=True)
 
 

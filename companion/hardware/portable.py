@@ -14,8 +14,6 @@ def portable(function: Callable[..., Any]) -> Any:
     """It still runs as Python too. A kernel that calls a user's function is not kept on disk."""
     function = getattr(function, "py_func", function)
     name_variant(function)
-    if not (function.__module__ or "").startswith("companion.kernels."):
-        vars(function)["is_foreign"] = True
     return register_jitable(forceinline=True, error_model="numpy")(function)
 
 

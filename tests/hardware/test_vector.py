@@ -26,7 +26,7 @@ def test_the_inner_loop_cross_compiles_to_neon():
 
 
 @pytest.mark.parametrize("vector_bytes", [64, 256], ids=["no extensions", "AVX-512's width"])
-def test_other_processors_give_the_same_product(python, tmp_path, vector_bytes):
+def test_other_processors_give_the_same_product(python, cache, vector_bytes):
     code = f"""
         from companion.hardware import vector
         vector.VECTOR_BYTES = {vector_bytes}
@@ -38,5 +38,7 @@ def test_other_processors_give_the_same_product(python, tmp_path, vector_bytes):
                 assert (gemm(rows.astype("f4"), layout.astype("f4")) == rows @ b).all()
         print("right")
     """
-    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
-    assert python(code, **generic) == "right"
+    folder = cache.mkdir(
+        f"vectors-of-{vector_bytes}"
+    )  # apart from real code, and kept for next time
+    assert python(code, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(folder)) == "right"
