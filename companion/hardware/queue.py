@@ -33,6 +33,13 @@ def call_driver(name: str, *args: Any) -> Any:
 
 
 @cache
+def _has_pools(device: int) -> bool:
+    """Stream-ordered ones. Windows's TCC driver and some virtual GPUs have none."""
+    supported = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED
+    return bool(call_driver("cuDeviceGetAttribute", supported, call_driver("cuDeviceGet", device)))
+
+
+@cache
 def _scratch_pool(device: int) -> Any:
     properties = driver.CUmemPoolProps()
     properties.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
@@ -127,11 +134,24 @@ class Queue:
             rubbish = cuda.to_device(np.full(shape, np.nan if dtype.kind == "f" else 77, dtype))
             self._on_exit.callback(id, rubbish)  # which keeps it alive until then
             return view_of(rubbish)
-        size = max(1, math.prod(shape) * dtype.itemsize)
-        pool = _scratch_pool(self._device)
-        address = call_driver("cuMemAllocFromPoolAsync", size, pool, self.stream)
-        self._on_exit.callback(call_driver, "cuMemFreeAsync", address, self.stream)
+        address = self._allocate(max(1, math.prod(shape) * dtype.itemsize))
         return DeviceView(int(address), shape, dense_strides(shape, dtype.itemsize), dtype)
+
+    def _allocate(self, size: int) -> Any:
+        if _has_pools(self._device):
+            pool = _scratch_pool(self._device)
+            address = call_driver("cuMemAllocFromPoolAsync", size, pool, self.stream)
+            self._on_exit.callback(call_driver, "cuMemFreeAsync", address, self.stream)
+            return address
+        if int(call_driver("cuStreamIsCapturing", self.stream)):
+            raise RuntimeError(
+                "a CUDA graph cannot record this call: it needs scratch memory, and this GPU's "
+                "driver has no stream-ordered memory pools"
+            )
+        address = call_driver("cuMemAlloc", size)
+        self._on_exit.callback(call_driver, "cuMemFree", address)
+        self._on_exit.callback(call_driver, "cuStreamSynchronize", self.stream)  # which runs first
+        return address
 
     def zeroed(self, scratch: DeviceView) -> DeviceView:
         """Fill dense memory with zeros."""

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from companion import gemm
+from companion.hardware import queue
 from companion.hardware.cuda import cuda
 from tests.devices import needs_gpu
 
@@ -75,6 +76,12 @@ def test_a_call_can_be_captured_in_a_graph(torch):
         a.fill_(value)
         graph.replay()
         assert (out == 37 * value**2).all()
+
+
+def test_scratch_on_a_driver_without_memory_pools(monkeypatch):
+    monkeypatch.setattr(queue, "_has_pools", lambda device: False)
+    a = cuda.to_device(np.full((64, 64), 2, np.float32))
+    assert (gemm(a, a, a).copy_to_host() == 256).all()  # the overlap takes a copy
 
 
 def test_a_host_address_is_refused():
