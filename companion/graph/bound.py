@@ -1,19 +1,19 @@
 """A program tied to its arrays, so that each call costs little more than its launches."""
 
 import copy
-import threading
 from collections.abc import Callable, Iterable
 from typing import Any
 
 from companion.graph.running import Runner
 from companion.graph.table import JobTable
+from companion.hardware.threads import Turns
 
 
 class Bound:
     """Made by `Program.bind`. Each call reads what the arrays hold then, and gives the results."""
 
     def __init__(self, runner: Runner, inputs: Any, out: Any, replay: bool) -> None:
-        self._runner, self._device, self._lock = runner, runner.device, threading.Lock()
+        self._runner, self._device, self._turns = runner, runner.device, Turns()
         if replay and self._device.name == "cpu":
             raise ValueError("replay is True, which records a CUDA graph; it needs device='gpu'")
         if replay and any(launch.calls[0].tiling is None for launch in runner.launches):
@@ -48,7 +48,7 @@ class Bound:
         return part
 
     def __call__(self) -> tuple:
-        with self._lock, self._open_queue() as queue:
+        with self._turns.lock, self._open_queue() as queue:
             self._check_indices()
             self._launch(queue)
             if self._is_to_record:  # only now, when every kernel has been compiled and loaded

@@ -1,8 +1,7 @@
 """The table of fusions: llama.cpp's patterns 2 to 12, in its order. The first that fits wins."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 
 from companion.graph import eligibility as rule
 from companion.graph import ops
@@ -24,14 +23,12 @@ class Pattern:
     checks: Sequence[Check] = (rule.chain,)
     shortest: int | None = None  # if a run of at least this many of the first ops will do
     checks_overlap: bool = True
-
-    @cached_property
-    def choices(self) -> list[set[str]]:
-        return [set(str(each).split("|")) for each in self.ops]
+    choices: list[set[str]] = field(init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         if isinstance(self.ops, str) or not 2 <= (self.shortest or len(self.ops)) <= len(self.ops):
             raise ValueError(f"ops is {self.ops!r}; it must be a list of at least two ops")
+        object.__setattr__(self, "choices", [set(str(each).split("|")) for each in self.ops])
         if unknown := set().union(*self.choices) - ops.NAMES:
             raise ValueError(
                 f"ops has {min(unknown)!r}; it must be one of {', '.join(sorted(ops.NAMES))}"

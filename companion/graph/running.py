@@ -1,9 +1,7 @@
 """Running a program's launches: giving each buffer memory, for one call or for many."""
 
 import itertools
-import threading
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ from companion.graph.binding import Binding, overlapping
 from companion.graph.nodes import Node, Schedule
 from companion.graph.table import JobTable, Launch
 from companion.hardware.strides import is_dense
+from companion.hardware.threads import Turns
 from companion.kernels import arguments
 from companion.kernels.arguments import Array
 from companion.kernels.reduce import reduce
@@ -34,7 +33,10 @@ class Runner:
     ) -> None:
         self.device, self.planned, self.launches = device, planned, launches
         self.binding = Binding(planned, names, device.name)
-        self.lock = threading.Lock()  # the jobs, and a CPU's scratch, serve one call at a time
+        self._turns = Turns()  # the jobs, and a CPU's scratch, serve one call at a time
+        # Made on first use. Python 3.11's cached_property has a lock that a fork could inherit.
+        self._table: JobTable | None = None
+        self._constants: tuple[np.ndarray, list[Array]] | None = None
         # Only scratch that some call writes gets memory; what fusion keeps in registers does not.
         written = {call.result.buffer for launch in launches for call in launch.calls}
         used = sorted(written & planned.scratch.keys())
@@ -42,18 +44,16 @@ class Runner:
         *starts, self.scratch_bytes = itertools.accumulate(sizes, initial=0)
         self.scratch, self.scratch_starts = np.array(used, int), np.array(starts, np.int64)
 
-    @cached_property
-    def table(self) -> JobTable:
-        return JobTable(self.device, self.launches)
-
-    @cached_property
-    def constants(self) -> tuple[np.ndarray, list[Array]]:
-        """Their addresses, by buffer, and the arrays that keep those alive."""
-        leaves = [x for x in self.planned.leaves if x.op == "constant"]
-        arrays = [self.device.put(x.settings["data"]) for x in leaves]
-        addresses = np.zeros(self.planned.buffer_count, np.int64)
-        addresses[[x.view.buffer for x in leaves]] = list(map(self.device.address_of, arrays))
-        return addresses, arrays
+    def _constant_addresses(self) -> np.ndarray:
+        """By buffer. The arrays that are kept beside them keep that memory alive."""
+        with self._turns.lock:
+            if self._constants is None:
+                leaves = [x for x in self.planned.leaves if x.op == "constant"]
+                arrays = [self.device.put(x.settings["data"]) for x in leaves]
+                addresses = np.zeros(self.planned.buffer_count, np.int64)
+                addresses[[x.view.buffer for x in leaves]] = [*map(self.device.address_of, arrays)]
+                self._constants = addresses, arrays
+            return self._constants[0]
 
     def arrays(self, inputs: Any, out: Any) -> tuple[tuple, dict[Node, Array], list[Node]]:
         """The results, the array of each input and output, and the nodes that need a stand-in."""
@@ -70,15 +70,16 @@ class Runner:
 
     def run(self, inputs: Any, out: Any) -> tuple:
         results, arrays, unusable = self.arrays(inputs, out)
-        with self.lock, self.queues(arrays)() as queue:
+        with self._turns.lock, self.queues(arrays)() as queue:
             stand_ins = {node: queue.empty(node.shape, node.dtype) for node in unusable}
             for node in unusable:
                 if not node.is_output:
                     _copy(arrays[node], stand_ins[node])
-            scratch = self.device.scratch(queue, self.scratch_bytes + self.table.copy_bytes)
-            check_indices = self.point(self.table, queue, arrays | stand_ins, scratch)
+            table = self._table = self._table or JobTable(self.device, self.launches)
+            scratch = self.device.scratch(queue, self.scratch_bytes + table.copy_bytes)
+            check_indices = self.point(table, queue, arrays | stand_ins, scratch)
             check_indices()
-            self.table.launch_all(queue)
+            table.launch_all(queue)
             for node, stand_in in stand_ins.items():
                 if node.is_output or node.view.buffer in self.binding.written:
                     _copy(stand_in, arrays[node])
@@ -91,7 +92,7 @@ class Runner:
         self, table: JobTable, queue: Any, arrays: dict[Node, Array], scratch: int
     ) -> Callable[[], None]:
         """Put those addresses in the jobs. Gives a check of the rows and positions found there."""
-        addresses = self.constants[0].copy()
+        addresses = self._constant_addresses().copy()
         addresses[self.scratch] = scratch + self.scratch_starts
         for node, array in arrays.items():
             addresses[node.view.buffer] = self.device.address_of(array)

@@ -1,6 +1,5 @@
 """Atomic operations on the GPU that numba does not offer."""
 
-import threading
 from typing import Any
 
 from llvmlite import ir
@@ -8,12 +7,13 @@ from numba import types
 
 from companion.hardware.cuda import compute_capability
 from companion.hardware.ptx import instruction, load4, store4
+from companion.hardware.threads import Turns
 
-_simulator_lock = threading.Lock()
+_simulated_threads = Turns()
 
 
 def _simulate_swap(array: Any, index: int, expected: Any, new: Any) -> tuple:
-    with _simulator_lock:
+    with _simulated_threads.lock:
         seen = array[index]
         swapped = seen.tobytes() == array.dtype.type(expected).tobytes()
         if swapped:
@@ -43,7 +43,7 @@ def compare_and_swap(_: Any, array: Any, index: Any, expected: Any, new: Any) ->
 
 
 def _simulate_add4(array: Any, index: int, values: tuple) -> None:
-    with _simulator_lock:
+    with _simulated_threads.lock:
         store4(array, index, tuple(map(sum, zip(load4(array, index), values, strict=True))))
 
 

@@ -1,25 +1,48 @@
-"""How many CPU threads a kernel may use."""
+"""How many CPU threads a kernel may use, and locks that survive an interrupt and a fork."""
 
 import os
 import threading
+from collections import defaultdict
 from collections.abc import Callable
 
 import numba
+from llvmlite.binding import ffi
+from numba.core.compiler_lock import global_compiler_lock
 
 # Numba's portable thread pool aborts the process when two threads enter it at once, and its OpenMP
 # pool aborts in a forked child. Whoever holds this lock has the pool; a child never gets it.
 _pool = threading.Lock()
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: _pool.acquire(blocking=False))
+    # A fork waits for another thread's compile, or the child could never compile or load a kernel.
+    # The last hook to be registered runs first, so these are taken in numba's own order.
+    for _lock in ffi.lib._lock._lock, global_compiler_lock._lock:
+        os.register_at_fork(
+            before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        )
+
+
+class Turns:
+    """`with turns.lock:` lets in one thread at a time.
+
+    Each process has a lock of its own, because a thread that holds one at a fork is not in the
+    child to release it. So what it guards must be set up afresh in each turn.
+    """
+
+    def __init__(self) -> None:
+        self._locks: dict[int, threading.RLock] = defaultdict(threading.RLock)
+
+    @property
+    def lock(self) -> "threading.RLock":
+        return self._locks[os.getpid()]
 
 
 def run_on_threads(at_most: int, threaded: Callable[[int], object]) -> bool:
     """Call `threaded(count)` with up to that many threads. False if only one is to be had."""
-    count = 1 if numba.config.NUMBA_NUM_THREADS == 1 else min(at_most, numba.get_num_threads())
-    if count < 2 or not _pool.acquire(blocking=False):
+    if numba.config.NUMBA_NUM_THREADS == 1 or _pool.locked():
         return False
-    try:
-        threaded(count)
-    finally:
-        _pool.release()
-    return True
+    with _pool:  # unlike `acquire` and then `try`, this leaves an interrupt no gap
+        if (count := min(at_most, numba.get_num_threads())) > 1:
+            threaded(count)
+    return count > 1
