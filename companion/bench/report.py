@@ -1,15 +1,24 @@
 """A run as Markdown tables, which read as well in a terminal as in the docs."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
 from companion.bench.results import Ceilings, Measurement, Run, is_peer
 from companion.bench.timing import Ratio, format_time
 
+# After a letter, an underscore can start nothing. A bare address would become a link.
+_MARKUP = re.compile(r"[\\`*\[\]<>&|~$#@]|(?<![^\W_])_|:(?=//)|(?<=www)\.", re.I)
+
 
 def printable(text: str) -> str:
     """With line breaks, terminal codes and the like spelled out, so that they do nothing."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def as_text(text: str) -> str:
+    """For Markdown, with a backslash before whatever could start a tag, a link or other markup."""
+    return _MARKUP.sub(r"\\\g<0>", printable(text))
 
 
 def _width(text: str) -> int:
@@ -24,7 +33,7 @@ def _pad(text: str, width: int) -> str:
 
 def table(rows: Sequence[Sequence[str]]) -> str:
     """The first row is the header. A column with nothing in it is left out."""
-    cells = [[printable(cell).replace("|", r"\|") for cell in row] for row in rows]
+    cells = [[as_text(cell) for cell in row] for row in rows]
     columns = [column for column in zip(*cells, strict=True) if any(column[1:])]
     widths = [max(map(_width, column)) for column in columns]
     header, *body = zip(*columns, strict=True)
@@ -80,7 +89,7 @@ def _section(run: Run, topic: str, ceilings: Ceilings) -> str:
     variants = [row for each in chosen for row in _variants(each)]
     where = run.device_name + {None: "", 1: ", 1 thread"}.get(threads, f", {threads} threads")
     parts = [
-        f"### {topic}: {where}",
+        f"### {as_text(topic)}: {as_text(where)}",
         f"Ceilings: {ceilings.bytes_per_s / 1e9:,.0f} GB/s read, "
         f"{ceilings.flops_per_s / 1e9:,.0f} GFLOP/s.",
         table([header, *(_summary(each, ceilings) for each in chosen)]),
@@ -94,4 +103,4 @@ def report(run: Run) -> str:
     topics = dict.fromkeys(measurement.topic for measurement in run.measurements)
     sections = [_section(run, topic, ceilings) for topic in topics for ceilings in run.ceilings]
     versions = ", ".join(f"{name} {number}" for name, number in run.versions.items())
-    return "\n\n".join([*sections, f"Measured on {run.date} with {versions}."])
+    return "\n\n".join([*sections, f"Measured on {run.date} with {as_text(versions)}."])

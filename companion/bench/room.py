@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from companion.bench.report import printable, table
+from companion.bench.report import as_text, printable, table
 from companion.bench.results import Ceilings, Measurement, Run
 from companion.bench.timing import Ratio, format_time
 
@@ -150,4 +150,12 @@ def room_report(rows: Sequence[Row], case: str, runs: Iterable[Run]) -> str:
         f"Files for each topic: {listed or 'none'}. To see another topic or case, use --case.",
     ]
     grid = table([[*header, "Rival ÷ tuned"], *body])
-    return "\n".join([f"### {shorten(case, 80) or 'Ceilings'}", "", grid, "", *filter(None, notes)])
+    return "\n".join(
+        [
+            f"### {as_text(shorten(case, 80)) or 'Ceilings'}",
+            "",
+            grid,
+            "",
+            *map(as_text, filter(None, notes)),
+        ]
+    )

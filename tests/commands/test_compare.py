@@ -87,7 +87,7 @@ def test_bad_files_are_named_and_the_rest_are_pooled(no_plot, capsys):
     Path("cut.json").write_text(laptop().to_json()[:99])
     assert main(["compare", "cut.json", "good[1].json", "gone*.json"]) == 1
     output, errors = capsys.readouterr()
-    assert [row[0] for row in rows_of(output)] == ["good[1]"]
+    assert [row[0] for row in rows_of(output)] == [r"good\[1\]"]
     assert re.search(r"cut\.json.*cut short.*\n.*gone\*\.json", errors)
 
 
@@ -102,8 +102,27 @@ def test_names_stay_text(capsys):
     hand_in("second.json", replace(laptop(name="$\\oops$ 机器"), measurements=[]))
     assert main(["compare", "*.json"]) == 0  # as mathematics, \oops would raise
     output = capsys.readouterr().out
-    assert [row[1] for row in rows_of(output)] == [r"a\|b\x1b[2J\n\ud800", "$\\oops$ 机器"]
+    assert [row[1] for row in rows_of(output)] == [
+        r"a\|b\\x1b\[2J\\n\\ud800", r"\$\\oops\$ 机器",
+    ]  # fmt: skip
     assert output.replace("\n", "").isprintable()
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["<b>x</b>", "[a](b) ![c](d)", "*a* _b_ ~~c~~", "`a` &lt; a\\|b", "<!-- a_b #", "<http://a.b>"],
+)
+def test_markup_in_a_name_is_shown_as_it_was_written(no_plot, capsys, name):
+    markdown = pytest.importorskip("markdown_it").MarkdownIt().enable(["table", "strikethrough"])
+    run = laptop(name=name, topic=name)
+    timed = [replace(x, times_us={"tuned": [1], name: [2]}, against=name) for x in run.measurements]
+    for file in "one.json", "two.json":
+        hand_in(file, replace(run, measurements=timed))
+    assert main(["compare", "*.json"]) == 0
+    parts = [x for block in markdown.parse(capsys.readouterr().out) for x in block.children or ()]
+    assert {part.type for part in parts} == {"text", "softbreak"}
+    # The heading, each row's machine and rival, the note on that rival, and the list of topics.
+    assert sum(name in part.content for part in parts) == 7
 
 
 def test_the_plot_shows_what_the_table_does():
