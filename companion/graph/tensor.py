@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -11,13 +11,10 @@ from companion.graph.marks import UNMARKED, Marks
 from companion.hardware.strides import dense_strides, is_dense
 from companion.kernels.reduce.checks import as_integers
 
-if TYPE_CHECKING:
-    from companion.graph.builder import Graph
-
 
 @dataclass(eq=False, repr=False, slots=True)
 class Tensor:
-    graph: "Graph"
+    graph: Any  # the Graph that made it. That is built on this file, which cannot import it
     number: int  # in the order of creation, which is the order of running
     op: str
     operands: tuple["Tensor", ...]
