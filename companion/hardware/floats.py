@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 BFLOAT16, FLOAT16 = np.dtype(ml_dtypes.bfloat16), np.dtype(np.float16)
 BITS_TYPES = {BFLOAT16: np.dtype(np.uint16), FLOAT16: np.dtype(np.int16)}
 
-_HALF, _WORD, _SINGLE = ir.IntType(16), ir.IntType(32), ir.FloatType()
+_BYTE, _HALF, _WORD, _SINGLE = ir.IntType(8), ir.IntType(16), ir.IntType(32), ir.FloatType()
 _INFINITY = 0x7F800000
 _REBIAS = (127 - 15) << 23  # from float16's exponent bias to float32's
 _SMALLEST_NORMAL = 113 << 23  # of float16, as a float32
@@ -116,6 +116,9 @@ def emit_convert(context: Any, builder: Any, value: Any, source: Any, target: An
     }
     if (source, target) in formats:
         return formats[source, target](builder, value)
+    if source == types.boolean:  # any byte but 0 is true, and counts as 1
+        is_true = builder.icmp_unsigned("!=", value, value.type(None))
+        value, source = builder.zext(is_true, shaped_like(value, _BYTE)), types.uint8
     if source == target or not isinstance(value.type, ir.VectorType):
         return context.cast(builder, value, source, target)
     to_float, from_signed = isinstance(target, types.Float), source.signed

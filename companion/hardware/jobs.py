@@ -4,6 +4,7 @@ A job is a record or a row of addresses and sizes, and the kernel does its tasks
 Numba takes seconds to compile a threaded loop. This way there is one, for all such kernels.
 """
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,7 +14,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, lower_builtin
 
 from companion.hardware.cpu import compiled, threaded, with_address
 from companion.hardware.intrinsics import define_each, define_values_at
@@ -64,6 +65,12 @@ def in_one_call(works: Sequence[Work]) -> Callable[[], None]:
 
 
 values_at, each = intrinsic(define_values_at), intrinsic(define_each)
+
+
+@lower_builtin(operator.getitem, types.CPointer(types.boolean), types.Integer)
+def _bool_at(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Numba reads a pointer's byte as it is, where the rest of its code expects one bit."""
+    return context.unpack_value(builder, types.boolean, builder.gep(args[0], [args[1]]))
 
 
 @intrinsic

@@ -46,7 +46,7 @@ def load_eight(_: Any, address: Any, stride: Any, stored: Any, like: Any) -> Any
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         start, step, lane = args[0], args[1], context.get_data_type(stored)
         eight = ir.VectorType(lane, LANES)
-        is_dense = builder.icmp_signed("==", step, _INT64(stored.bitwidth // 8))
+        is_dense = builder.icmp_signed("==", step, _INT64(context.get_abi_sizeof(lane)))
         with builder.if_else(is_dense) as (dense, apart):
             with dense:
                 whole = builder.load(builder.inttoptr(start, eight.as_pointer()), align=1)

@@ -11,6 +11,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.np.numpy_support import as_dtype
 
 from companion.hardware import simulator
 from companion.hardware.cuda import SIMULATED, compute_capability, cuda, device_function, intrinsic
@@ -35,7 +36,7 @@ def _four_at(context: Any, builder: Any, array_type: Any, array: Any, index: Any
 
 
 def _alignment(array_type: Any) -> int:
-    return min(ALIGNMENT, array_type.dtype.bitwidth // 2)
+    return min(ALIGNMENT, 4 * as_dtype(array_type.dtype).itemsize)
 
 
 def _asm(builder: Any, text: str, *addresses: Any) -> None:
@@ -100,7 +101,8 @@ def _define_load4(_: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         four = builder.load(_four_at(context, builder, array, *args), align=_alignment(array))
-        values = [builder.extract_element(four, _INT32(lane)) for lane in range(4)]
+        lanes = [builder.extract_element(four, _INT32(lane)) for lane in range(4)]
+        values = [context.data_model_manager[array.dtype].from_data(builder, x) for x in lanes]
         return context.make_tuple(builder, signature.return_type, values)
 
     return types.UniTuple(array.dtype, 4)(array, types.intp), emit
@@ -133,7 +135,9 @@ def store4(_: Any, array: Any, index: Any, values: Any) -> Any:
         pointer = _four_at(context, builder, array, *args[:2])
         four = pointer.type.pointee(ir.Undefined)
         for lane in range(4):
-            four = builder.insert_element(four, builder.extract_value(args[2], lane), _INT32(lane))
+            value = builder.extract_value(args[2], lane)
+            stored = context.get_value_as_data(builder, array.dtype, value)
+            four = builder.insert_element(four, stored, _INT32(lane))
         builder.store(four, pointer, align=_alignment(array))
 
     return types.void(array, types.intp, types.UniTuple(array.dtype, 4)), emit

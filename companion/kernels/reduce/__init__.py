@@ -84,8 +84,7 @@ def _reduce_on_cpu(op: int, x: Array, axes: tuple[int, ...], out: Array, plan: P
         warps.run(Problem.of(op, x, axes, out), axes, plan, outline_of(x.shape, axes))
         return
     target = np.empty_like(out) if arguments.overlap(x, out) else out
-    x_bytes, target_bytes = (a.view(np.uint8) if a.dtype == bool else a for a in (x, target))
-    cpu.reduce(op, x_bytes, axes, target_bytes)
+    cpu.reduce(op, x, axes, target.view(np.uint8) if target.dtype == bool else target)
     if target is not out:
         np.copyto(out, target)
 

@@ -36,7 +36,7 @@ def reduce(
     queue: Queue, op: int, x: DeviceView, axes: tuple[int, ...], out: DeviceView,
     rule: Callable[[Outline, int], Plan], plan: Plan | None,
 ) -> None:  # fmt: skip
-    x, out = (replace(a, dtype=np.dtype(np.uint8)) if a.dtype == bool else a for a in (x, out))
+    out = replace(out, dtype=np.dtype(np.uint8)) if out.dtype == bool else out
     if arguments.overlap(x, out):
         scratch = queue.empty(out.shape, out.dtype)
         reduce(queue, op, x, axes, scratch, rule, plan)

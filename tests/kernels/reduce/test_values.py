@@ -87,6 +87,20 @@ def test_types(run, rng, dtype, op):
         assert_right(run(reduce, x, op, axis, out=out, strategy=strategy), x, op, axis)
 
 
+@pytest.mark.parametrize(
+    ("op", "strategy"), [*((op, "tuned") for op in OPS), ("sum", "before"), ("mean", "merged")]
+)
+def test_any_byte_but_0_is_true_and_counts_as_1(run, rng, op, strategy):
+    """Pillow's 1-bit images hold 255. The views reach each kernel."""
+    odds = 0.05 if op == "max" else 0.95
+    stored = rng.choice(np.uint8([1, 2, 128, 255]), (12, 24)) * (rng.random((12, 24)) < odds)
+    views = [(stored, 0), (stored, 1), (stored.reshape(-1, 3), 1), (stored[:, ::2], 1)]
+    for view, axis in [*views, (stored[:, ::2], 0)] if op == "sum" else views[:2]:
+        got = run(reduce, view.view(bool), op, axis, strategy=strategy)
+        want = getattr(np, op)(view != 0, axis)
+        assert (got.dtype, got.tobytes()) == (want.dtype, want.tobytes())
+
+
 @pytest.mark.large
 @pytest.mark.parametrize("strategy", ["tuned", "merged"])
 @pytest.mark.parametrize(
