@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from companion import batch_norm_statistics, softmax
 from tests.kernels.views import scrambled
@@ -33,6 +33,44 @@ def test_a_variance_survives_a_large_mean(run, rng, shape, axis):
     mean, variance = run(batch_norm_statistics, x, axis)
     assert_allclose(mean, channels.mean(1), rtol=1e-6)
     assert_allclose(variance, channels.var(1), rtol=1e-4, atol=1e-7)
+
+
+LAYOUTS = [
+    ((3, 4, 5, 7), 1), ((3, 5, 7, 4), 3),
+    pytest.param((64, 4, 57, 57), 1, marks=pytest.mark.large),
+    pytest.param((300_001, 4), 1, marks=pytest.mark.large),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(("shape", "axis"), LAYOUTS, ids=str)
+def test_a_constant_channel_is_exact(run, shape, axis, dtype):
+    """After pytorch/pytorch#5410."""
+    x, levels = np.empty(shape, dtype), np.array([0.7, 123456.7, 7.7e9, -3e38], dtype)
+    np.moveaxis(x, axis, -1)[...] = levels
+    assert_array_equal(run(batch_norm_statistics, x, axis), [levels, np.zeros(4)])
+
+
+@pytest.mark.parametrize(("shape", "axis"), LAYOUTS, ids=str)
+def test_a_spread_of_a_few_last_places_and_a_first_value_far_from_the_rest(run, rng, shape, axis):
+    x = np.empty(shape, np.float32)
+    by_channel = np.moveaxis(x, axis, -1)
+    by_channel[...] = rng.normal([1e6, 1e5, -1e7, 1], [0.1, 0.05, 0.5, 0.1], by_channel.shape)
+    by_channel[(0,) * (x.ndim - 1)][3] = 1e4
+    channels = by_channel.astype(np.float64).reshape(-1, 4)
+    mean, variance = run(batch_norm_statistics, x, axis)
+    assert_allclose(mean[:3], channels.mean(0)[:3], rtol=6e-8)
+    assert_allclose(mean, channels.mean(0), rtol=1e-5)
+    assert_allclose(variance, channels.var(0), rtol=1e-5)
+
+
+def test_statistics_that_are_not_finite(run):
+    inf, nan = np.inf, np.nan
+    x = np.float32([[inf, 1, 2], [1, -inf, 2], [1, nan, 2], [3e38, -3e38, 3e30]])
+    mean, variance = run(batch_norm_statistics, x, 0)
+    assert_array_equal(mean[:3], [inf, -inf, nan])
+    assert abs(mean[3] - 1e30) < 3e38 * 1e-7
+    assert_array_equal(variance, [nan, nan, nan, inf])
 
 
 @pytest.mark.parametrize("function", [softmax, batch_norm_statistics])

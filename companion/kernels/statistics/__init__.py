@@ -56,7 +56,7 @@ def batch_norm_statistics(x: Any, axis: int = 1) -> tuple[Any, Any]:
     if not all(source.shape[other] for other in others):
         raise ValueError(f"x has shape {source.shape}; each channel must have at least one value")
     if isinstance(source, np.ndarray):
-        return cpu.mean_and_variance(source, axis, others)
+        return cpu.mean_and_variance(source, others)
 
     from companion.hardware.device import empty_like, view_of
     from companion.hardware.queue import queue_for
