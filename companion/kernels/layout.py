@@ -16,9 +16,10 @@ def restride(array: Array, shape: tuple[int, ...], strides: tuple[int, ...]) -> 
     return replace(array, shape=shape, strides=strides)
 
 
-def without_repeats(array: Array) -> Array:
-    """One copy of whatever a broadcast repeats."""
-    return array[tuple(slice(None if stride else 1) for stride in array.strides)]
+def without_repeats(array: Array, but: int | None = None) -> Array:
+    """One copy of whatever a broadcast repeats, along every axis but that one."""
+    kept = (stride or axis == but for axis, stride in enumerate(array.strides))
+    return array[tuple(slice(None if is_kept else 1) for is_kept in kept)]
 
 
 def three_axis_views(axis: int, *arrays: Array) -> Iterator[tuple[Array, ...]]:

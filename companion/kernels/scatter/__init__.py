@@ -8,12 +8,13 @@ import numpy as np
 from companion.hardware.floats import BITS_TYPES
 from companion.kernels import arguments
 from companion.kernels.arguments import Array
-from companion.kernels.combining import REPLACE
+from companion.kernels.combining import MEAN, REPLACE, SUM
 from companion.kernels.layout import without_repeats
-from companion.kernels.scatter import checks, history, plan
+from companion.kernels.scatter import checks, crowding, history, plan
 from companion.kernels.scatter.cpu import Cpu
 
 STRATEGIES = {"before": history.before, "merged": history.merged, "tuned": plan.tuned}
+SUMMED_IN_FLOAT32 = np.dtype(np.float32), *BITS_TYPES
 
 
 def scatter_reduce(
@@ -110,5 +111,11 @@ def _run(
     index, src = (
         arguments.copy_of(device, x) if arguments.overlap(x, target) else x for x in (index, src)
     )
-    if device.scatter(source, target, dim, index, src, *how) and check == "after":
+    reduction, include_self, chosen = how
+    if reduction in (SUM, MEAN) and source.dtype in SUMMED_IN_FLOAT32:
+        may_sample = check != "no" or not device.makes_the_host_wait
+        if crowding.is_crowded(device, index, dim, width, may_sample):
+            chosen = chosen._replace(widened=True, in_float64=True)
+    skipped = device.scatter(source, target, dim, index, src, reduction, include_self, chosen)
+    if skipped and check == "after":
         raise checks.out_of_range(distinct, dim, width)

@@ -1,17 +1,17 @@
 """Cutting a scatter into panels for the CPU, and sharing them among threads."""
 
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numba
 import numpy as np
 
 from companion.hardware.cpu import any_view, threaded
-from companion.hardware.floats import arithmetic_type, as_bits
+from companion.hardware.floats import as_bits
 from companion.hardware.threads import run_on_threads
 from companion.kernels.combining import MEAN
 from companion.kernels.layout import three_axis_views
-from companion.kernels.scatter import cpu_lanes, cpu_rows, rules
+from companion.kernels.scatter import cpu_lanes, cpu_rows, crowding, rules
 from companion.kernels.scatter.plan import WIDE, Plan
 
 UPDATES_PER_THREAD = 30_000  # about 30 µs of work
@@ -36,15 +36,25 @@ def _on_threads(kernel: Any) -> Any:
 
 
 @cache
-def _variant(kernel: Any, dtype: np.dtype, index_dtype: np.dtype, on_threads: bool) -> Any:
+def _variant(
+    kernel: Any, dtype: np.dtype, index_dtype: np.dtype, total: np.dtype, on_threads: bool
+) -> Any:
     target = any_view(dtype, 3, readonly=False)
     views = target, any_view(index_dtype, 3), any_view(dtype, 3)
-    options, total = numba.types.UniTuple(numba.intp, 6), arithmetic_type(target.dtype)
+    options, identity = numba.types.UniTuple(numba.intp, 6), numba.from_dtype(total)
     kernel = _on_threads(kernel) if on_threads else kernel
-    return kernel.compile((*views, options, total, numba.intp, numba.intp))
+    return kernel.compile((*views, options, identity, numba.intp, numba.intp))
+
+
+@lru_cache(2)
+def _sampled_places(updates: int) -> np.ndarray:
+    """Kept, because working them out takes as long as reading the sample."""
+    return crowding.sampled_place(np.arange(updates // crowding.RUN))
 
 
 class Cpu:
+    makes_the_host_wait = False  # to read a result
+
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
         return np.empty(shape, dtype)
 
@@ -57,6 +67,11 @@ class Cpu:
     def any_outside(self, index: np.ndarray, width: int) -> bool:
         largest = index.view(f"u{index.itemsize}").max()  # unsigned, so a negative one is huge
         return int(largest) >= min(width, np.iinfo(index.dtype).max + 1)
+
+    def sample_has_crowd(self, index: np.ndarray, dim: int) -> bool:
+        places = _sampled_places(index.shape[dim])
+        cells = np.sort(np.moveaxis(index, dim, -1)[..., places])  # so equal ones are side by side
+        return bool((cells[..., crowding.CROWD - 1 :] == cells[..., : 1 - crowding.CROWD]).any())
 
     def scatter(
         self, source: np.ndarray, target: np.ndarray, dim: int, index: np.ndarray, src: np.ndarray,
@@ -77,8 +92,8 @@ def _scatter(
     (outer, width, lanes), updates = target.shape, index.shape[1]
     staged = plan.widened or reduction == MEAN
     compacts = staged and not plan.whole_row and WIDE * updates < width
-    is_float, identity = rules.total_type(dtype).kind == "f", rules.identity(reduction, dtype)
-    shares_index = index.strides[2] == 0
+    identity = rules.identity(reduction, dtype, plan.in_float64)
+    is_float, shares_index = identity.dtype.kind == "f", index.strides[2] == 0
     # Wide rows with their own indices, and exact integer means, go one by one.
     by_lanes = lanes > 1 and (shares_index or not compacts) and (is_float or not staged)
     if by_lanes and shares_index:
@@ -97,7 +112,7 @@ def _scatter(
             panel_lanes,
         )
         threads = min(threads, panels)
-        call = _variant(kernel, target.dtype, index.dtype, threads > 1)
+        call = _variant(kernel, target.dtype, index.dtype, identity.dtype, threads > 1)
         bounds = (panels, threads) if threads > 1 else (0, panels)
         skipped = call(target, index, src, options, identity, *bounds)
 

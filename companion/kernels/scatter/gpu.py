@@ -10,7 +10,7 @@ from companion.hardware.device import DeviceView, dense_strides
 from companion.hardware.queue import Queue
 from companion.kernels.combining import MEAN, REPLACE, SUM
 from companion.kernels.layout import restride, three_axis_views
-from companion.kernels.scatter import gpu_global, gpu_shared, rules
+from companion.kernels.scatter import crowding, gpu_global, gpu_shared, rules
 from companion.kernels.scatter.gpu_global import LOAD, RESET, STORE, UPDATE
 from companion.kernels.scatter.plan import WIDE, Plan
 
@@ -43,6 +43,8 @@ def prefers_shared(target: DeviceView, updates: int, chunk: int, visits_every_ce
 
 
 class Gpu:
+    makes_the_host_wait = True  # to read a result
+
     def __init__(self, queue: Queue) -> None:
         self.queue, self.empty, self.read = queue, queue.empty, queue.read
         self._scratch: dict[str, DeviceView] = {}
@@ -70,14 +72,25 @@ class Gpu:
             self._walk(gpu_global.flag_outside, piece.shape, *_flat(piece), width, flag.flat()[0])
         return bool(self.read(flag)[0])
 
+    def sample_has_crowd(self, index: DeviceView, dim: int) -> bool:
+        flag, runs = self.queue.zeroed(self.empty((1,), INT32)), index.shape[dim] // crowding.RUN
+        buckets = 8 * runs + 1  # so many that cells which share one seldom pass for a crowd
+        for piece in three_axis_views(dim, index):
+            for (rows,) in _batches(piece, GRID_LIMIT, GRID_LIMIT * gpu_global.THREADS):
+                outer, _, lanes = rows.shape
+                tallies = self.queue.zeroed(self.empty((outer, buckets, lanes), INT32))
+                args = *_flat(rows), *_flat(tallies), buckets, flag.flat()[0]
+                self._walk(gpu_global.flag_crowd, (outer, runs, lanes), *args)
+        return bool(self.read(flag)[0])
+
     def scatter(
         self, source: DeviceView, target: DeviceView, dim: int, index: DeviceView, src: DeviceView,
         reduction: int, include_self: bool, plan: Plan,
     ) -> bool:  # fmt: skip
         """Gives False: to learn whether it skipped an update would mean waiting for the GPU."""
-        total_type = rules.total_type(target.dtype)
+        total_type = rules.total_type(target.dtype, plan.in_float64)
         rule = reduction, int(include_self), int(plan.counted), int(total_type.kind == "f")
-        identity = rules.identity(reduction, target.dtype)
+        identity = rules.identity(reduction, target.dtype, plan.in_float64)
         has_rows_without_updates = target.size // target.shape[dim] > index.size // index.shape[dim]
         if source is not target and has_rows_without_updates:
             self.copy(source, target)

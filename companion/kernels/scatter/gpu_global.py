@@ -13,6 +13,7 @@ from companion.hardware.atomics import atomic_add4
 from companion.hardware.cuda import cuda, device_function, kernel
 from companion.hardware.ptx import each, load4, widen
 from companion.kernels.combining import REPLACE
+from companion.kernels.scatter import crowding
 from companion.kernels.scatter.gpu_cells import (
     add_hit,
     combine_atomically,
@@ -24,6 +25,8 @@ from companion.kernels.scatter.gpu_cells import (
 THREADS = 256
 PER_THREAD = 4  # places, whose loads are in flight together
 LOAD, RESET, UPDATE, STORE = range(4)
+
+sampled_place = device_function(crowding.sampled_place)
 
 
 @device_function
@@ -63,6 +66,20 @@ def flag_outside(shape: tuple, index: Any, layout: tuple, width: int, flag: Any)
     each(PER_THREAD, fetch, (cells, index, layout, position(shape)))
     for part in range(PER_THREAD):
         if not 0 <= cells[part] < width:
+            flag[0] = 1
+
+
+@kernel(THREADS)
+def flag_crowd(
+    shape: tuple, index: Any, layout: tuple, tallies: Any, tallies_layout: tuple, buckets: int,
+    flag: Any,
+) -> None:  # fmt: skip
+    """Tally a sample of each row's cells. Here a place is a run, and the index is in range."""
+    outer, first, lane, ahead = position(shape)
+    for run in range(first, first + min(ahead, PER_THREAD * cuda.blockDim.y), cuda.blockDim.y):
+        cell = np.int64(index[offset(layout, outer, sampled_place(run), lane)])
+        earlier = cuda.atomic.add(tallies, offset(tallies_layout, outer, cell % buckets, lane), 1)
+        if earlier + 1 >= crowding.CROWD:
             flag[0] = 1
 
 

@@ -16,6 +16,7 @@ class Plan(NamedTuple):
     counted: bool  # keep a count of each cell's hits
     widened: bool  # accumulate 16-bit floats in float32
     whole_row: bool = True  # keep those for every cell, however few are hit
+    in_float64: bool = False  # widen to that instead. The index decides this, not the strategy
 
 
 def tuned(reduction: int, include_self: bool, is_16_bit: bool) -> Plan:

@@ -8,17 +8,19 @@ from companion.hardware.floats import BITS_TYPES
 from companion.kernels import combining
 
 
-def total_type(dtype: np.dtype) -> np.dtype:
+def total_type(dtype: np.dtype, in_float64: bool) -> np.dtype:
     """The type of a running total that is kept apart from its cell."""
+    if in_float64:
+        return np.dtype(np.float64)
     if dtype in BITS_TYPES:
         return np.dtype(np.float32)
     return dtype if dtype.kind == "f" else np.dtype(np.int64)
 
 
-def identity(reduction: int, dtype: np.dtype) -> Any:
+def identity(reduction: int, dtype: np.dtype, in_float64: bool) -> Any:
     """The total that any first update replaces. It must fit in a cell, too."""
-    fits = dtype if dtype.kind in "iu" else total_type(dtype)
-    return total_type(dtype).type(combining.identity(reduction, fits))
+    total = total_type(dtype, in_float64)
+    return total.type(combining.identity(reduction, dtype if dtype.kind in "iu" else total))
 
 
 def floor_mean(total: int, high: int, count: int) -> int:
