@@ -14,14 +14,18 @@ from companion.kernels.arguments import Array
 FEW_ARRAYS = 4  # up to here, trying every pair is quicker than comparing extents first
 
 
-def _check(name: str, array: Array, node: Node, device: str) -> Array:
+def _check_shape(name: str, array: Array, node: Node, device: str) -> Array:
     place = "cpu" if isinstance(array, np.ndarray) else "gpu"
     if place != device:
         raise ValueError(f"{name} is on the {place.upper()}; the program has device={device!r}")
-    if array.dtype != node.dtype:
-        raise TypeError(f"{name} is {array.dtype}; it must be {node.dtype}")
     if array.shape != node.shape:
         raise ValueError(f"{name} has shape {array.shape}; it must have shape {node.shape}")
+    return array
+
+
+def _check_type(name: str, array: Array, node: Node) -> Array:
+    if array.dtype != node.dtype:
+        arguments.refuse_type(name, array.dtype, node.dtype)
     return array
 
 
@@ -85,13 +89,18 @@ class Binding:
             raise ValueError(f"inputs lacks {name!r}, which the program needs")
         node, value = self.inputs[name], inputs[name]
         if node.view.buffer in self.written:
-            return _check(name, arguments.as_output(value, name), node, self.device)
-        array = arguments.as_input(name, value)
+            return self._writable(name, value, node)
+        array = _check_shape(name, arguments.preview(name, value), node, self.device)
+        array = arguments.in_full(name, value, array)
         if isinstance(value, list | tuple | int | float) and (
             not array.size or array.dtype.kind in ("iu" if node.dtype.kind == "i" else "biuf")
         ):
             array = array.astype(node.dtype)
-        return _check(name, array, node, self.device)
+        return _check_type(name, array, node)
+
+    def _writable(self, name: str, value: Any, node: Node) -> Array:
+        array = _check_shape(name, arguments.as_output(value, name), node, self.device)
+        return _check_type(name, array, node)
 
     def _targets(self, out: Sequence[Any]) -> list[Array]:
         if not isinstance(out, list | tuple) or len(out) != len(self.outputs):
@@ -99,6 +108,6 @@ class Binding:
                 f"out must be a list of {len(self.outputs)} array(s), one for each output"
             )
         return [
-            _check(f"out[{place}]", arguments.as_output(array, f"out[{place}]"), node, self.device)
+            self._writable(f"out[{place}]", array, node)
             for place, (array, node) in enumerate(zip(out, self.outputs, strict=True))
         ]

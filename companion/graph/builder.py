@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,12 @@ from companion.hardware.floats import BFLOAT16, FLOAT16
 from companion.hardware.strides import dense_strides
 from companion.kernels import arguments
 from companion.kernels.nn import formulas
+
+
+def _take_copy(x: Tensor) -> None:
+    """Of a constant's values, if that is still to do."""
+    if copy := x.owner.settings.pop("copy", None):
+        x.owner.settings["data"] = copy()
 
 
 class Graph(Marking):
@@ -41,11 +48,9 @@ class Graph(Marking):
 
     def constant(self, values: Any, dtype: Any = None) -> Tensor:
         """Takes a copy. A list or a number is float32, unless `dtype` is given."""
-        data = check.as_constant(values, dtype)
-        if data.ndim == 2 and data.flags.f_contiguous and not data.flags.c_contiguous:
-            return self.constant(data.T).T
-        data = np.array(data, order="C")
-        return self._add("constant", (), check.as_shape(data.shape), data.dtype, data=data)
+        constant = self._uncopied(values, dtype)
+        _take_copy(constant)
+        return constant
 
     def add(self, a: Any, b: Any) -> Tensor:
         return self._elementwise("add", a, b)
@@ -113,11 +118,12 @@ class Graph(Marking):
             x,
             f"end in {weights.shape[0]}, to multiply {weights.shape}",
         )
+        shape = check.as_shape((*x.shape[:-1], weights.shape[1]))
         if math.prod(x.shape[:-1]) == 1:
             x, weights = self._with_dense_rows(x), self._with_dense_columns(weights)
         elif len(x.shape) > 2 and not x.is_dense:
             x = self.copy(x)
-        return self._add("matmul", (x, weights), (*x.shape[:-1], weights.shape[1]), FLOAT32)
+        return self._add("matmul", (x, weights), shape, FLOAT32)
 
     def ssm_conv(self, x: Any, taps: Any) -> Tensor:
         """Each channel's own short filter: result[t, c] is the sum of x[t + k, c] * taps[k, c]."""
@@ -167,7 +173,9 @@ class Graph(Marking):
         )
         check.require(len(table.shape) >= 2, "table", table, "have at least two axes")
         check.require(len(rows.shape) == 1, "rows", rows, "have one axis")
-        return self._add("get_rows", (table, rows), rows.shape + table.shape[1:], FLOAT32)
+        return self._add(
+            "get_rows", (table, rows), check.as_shape(rows.shape + table.shape[1:]), FLOAT32
+        )
 
     def attention(self, queries: Any, keys: Any, values: Any, positions: Any) -> Tensor:
         """Each token attends to the keys up to its position. Neighbouring heads may share keys.
@@ -211,6 +219,8 @@ class Graph(Marking):
     def _add(
         self, op: str, operands: tuple, shape: tuple, dtype: np.dtype, **settings: Any
     ) -> Tensor:
+        for x in operands if op != "view" else ():  # only now, when the op has passed its checks
+            _take_copy(x)
         self._count += 1
         strides = dense_strides(shape, dtype.itemsize)
         return Tensor(
@@ -227,9 +237,20 @@ class Graph(Marking):
         )
         return view
 
+    def _uncopied(self, values: Any, dtype: Any) -> Tensor:
+        """A constant whose values have not yet been read. A matrix by columns stays by columns."""
+        array = arguments.preview("a constant", values)
+        shape, dtype = check.as_shape(array.shape), check.constant_type(values, array, dtype)
+        copy = partial(check.constant_data, values, array, dtype)
+        if check.is_by_columns(array):
+            return self._add("constant", (), shape[::-1], dtype, copy=lambda: copy("F").T).T
+        return self._add("constant", (), shape, dtype, copy=lambda: copy("C"))
+
     def _operand(self, name: str, value: Any, *types: np.dtype) -> Tensor:
         if not isinstance(value, Tensor):
-            value = self.constant(value, None if isinstance(value, np.ndarray) else types[0])
+            is_untyped = not isinstance(value, np.ndarray)
+            value = self._uncopied(value, types[0] if is_untyped else None)
+            value.owner.settings["is_untyped"] = is_untyped
         if value.graph is not self:
             raise ValueError(f"{name} belongs to another graph")
         if value.dtype not in types:
@@ -239,12 +260,12 @@ class Graph(Marking):
         return value
 
     def _elementwise(self, op: str, *values: Any, **settings: Any) -> Tensor:
-        is_half = any(isinstance(x, Tensor) and x.dtype == FLOAT16 for x in values)
-        types = (FLOAT16, *check.FLOATS) if is_half else check.FLOATS  # a number takes the first
-        operands = tuple(self._operand(f"an operand of {op}", x, *types) for x in values)
-        return self._add(
-            op, operands, check.broadcast(op, *operands), check.result_type(*operands), **settings
-        )
+        """A number or a list is float32, so it loses no digits; but it widens no result."""
+        operands = tuple(self._operand(f"an operand of {op}", x, *check.FLOATS) for x in values)
+        typed = [x for x in operands if not x.owner.settings.get("is_untyped")]
+        has_tensor = any(isinstance(x, Tensor) for x in values)
+        dtype = check.result_type(*typed if has_tensor else operands)
+        return self._add(op, operands, check.broadcast(op, *operands), dtype, **settings)
 
     def _attention(
         self, op: str, queries: Any, keys: Any, values: Any, name: str, counts: Any
@@ -274,6 +295,7 @@ class Graph(Marking):
         ):
             return weights
         if weights not in self._packed:
+            _take_copy(weights)
             data = weights.owner.settings["data"].reshape(-1).view(np.uint8)
             matrix = np.ndarray(weights.shape, weights.dtype, data, weights.offset, weights.strides)
             self._packed[weights] = self.constant(np.ascontiguousarray(matrix.T)).T

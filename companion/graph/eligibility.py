@@ -66,7 +66,8 @@ def float32(group: Group) -> str | None:
 
 
 def one_type(group: Group) -> str | None:
-    types = {x.dtype for node in group for x in (node, *node.operands)}
+    tensors = (x for node in group for x in (node, *node.operands))
+    types = {x.dtype for x in tensors if not x.settings.get("is_untyped")}  # as a number is
     return None if len(types) == 1 else f"it mixes {' and '.join(sorted(map(str, types)))}"
 
 

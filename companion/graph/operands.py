@@ -7,12 +7,15 @@ import numpy as np
 
 from companion.graph.tensor import Tensor
 from companion.hardware.floats import BFLOAT16, FLOAT16
+from companion.hardware.strides import is_dense
 from companion.kernels import arguments
+from companion.kernels.arguments import Array
 from companion.kernels.nn.calls import MOST_AXES, MOST_HEAD_SIZE
 from companion.kernels.reduce.checks import as_integers
 
 FLOAT32, INDEX = np.dtype(np.float32), np.dtype(np.int64)
 FLOATS = FLOAT32, FLOAT16, BFLOAT16
+TYPES = (*FLOATS, INDEX)
 MOST_TAPS, MOST_VALUES = 8, 1 << 40
 
 
@@ -31,29 +34,36 @@ def as_shape(shape: Any) -> tuple[int, ...]:
     return sides
 
 
-def as_type(dtype: Any, allowed: tuple[np.dtype, ...] = (*FLOATS, INDEX)) -> np.dtype:
+def as_type(dtype: Any, allowed: tuple[np.dtype, ...] = TYPES) -> np.dtype:
     if np.dtype(dtype) not in allowed:
-        raise TypeError(f"dtype is {np.dtype(dtype)}; it must be {' or '.join(map(str, allowed))}")
+        arguments.refuse_type("dtype", np.dtype(dtype), " or ".join(map(str, allowed)))
     return np.dtype(dtype)
 
 
-def as_constant(values: Any, dtype: Any) -> np.ndarray:
-    data = arguments.as_input("a constant", values)
+def constant_type(values: Any, previewed: Array, dtype: Any) -> np.dtype:
+    if dtype is not None:
+        return as_type(dtype)
+    if isinstance(values, list | tuple | int | float | np.generic):
+        return FLOAT32
+    return INDEX if isinstance(values, range) else as_type(previewed.dtype)
+
+
+def is_by_columns(array: Array) -> bool:
+    is_matrix = array.ndim == 2 and min(array.shape) > 1
+    return is_matrix and is_dense(array.shape[::-1], array.strides[::-1], array.itemsize)
+
+
+def constant_data(values: Any, previewed: Array, dtype: np.dtype, order: Any) -> np.ndarray:
+    """A dense copy on the host."""
+    data = arguments.in_full("a constant", values, previewed)
     if not isinstance(data, np.ndarray):
         from companion.hardware.queue import queue_for
 
         with queue_for(constant=data) as queue:
             data = queue.read(data)
-    if dtype is None:
-        is_untyped = isinstance(values, list | tuple | int | float | np.generic)
-        dtype = FLOAT32 if is_untyped else data.dtype
-    if data.dtype.kind == "c" or (
-        as_type(dtype) == INDEX and data.size and data.dtype.kind not in "iu"
-    ):
-        raise TypeError(
-            f"a constant holds {data.dtype}, which cannot be taken as {np.dtype(dtype)}"
-        )
-    return data.astype(dtype, copy=False)
+    if data.dtype.kind == "c" or (dtype == INDEX and data.size and data.dtype.kind not in "iu"):
+        raise TypeError(f"a constant holds {data.dtype}, which cannot be taken as {dtype}")
+    return np.array(data, dtype, order=order)
 
 
 def result_type(*operands: Tensor) -> np.dtype:

@@ -11,6 +11,8 @@ from companion.hardware.floats import BFLOAT16
 # A NumPy array, or a DeviceView, which has the attributes of one that describe its layout.
 Array = Any
 
+SEQUENCES = list, tuple, range  # which must be copied to become arrays
+MOST_AXES = 64  # NumPy's limit
 _DLPACK_CUDA_DEVICES = (2, 13)  # device memory, managed memory
 _OVERLAP_SEARCH_LIMIT: Any = 10_000  # steps; views made by slicing need a handful
 
@@ -60,6 +62,39 @@ def as_input(name: str, value: Any) -> Array:
     return array
 
 
+def shape_of(name: str, value: Any) -> tuple[int, ...]:
+    """The shape that `value` has as an array. A list is judged by its ends, and not read."""
+    sides: list[int] = []
+    try:
+        while isinstance(value, SEQUENCES) and len(sides) <= MOST_AXES:
+            sides.append(len(value))
+            value, last = (value[0], value[-1]) if value else (0, 0)
+            if len({len(row) for row in (value, last) if isinstance(row, SEQUENCES)}) > 1:
+                raise ValueError("its rows differ in length")
+        return (*sides, *np.shape(value))
+    except (OverflowError, ValueError) as error:
+        raise ValueError(f"{name} cannot be read as an array: {error}") from None
+
+
+def preview(name: str, value: Any) -> Array:
+    """As `as_input`, except that a list gives a stand-in, which has its shape and no memory.
+
+    So shapes and limits can be checked first: as an array, `range(10**10)` would take 80 GB.
+    """
+    if not isinstance(value, SEQUENCES):
+        return as_input(name, value)
+    shape = shape_of(name, value)
+    try:
+        return np.broadcast_to(False, shape)
+    except ValueError as error:
+        raise ValueError(f"{name} cannot be read as an array: {error}") from None
+
+
+def in_full(name: str, value: Any, previewed: Array) -> Array:
+    """The array that `preview` gave, or stood in for."""
+    return as_input(name, value) if isinstance(value, SEQUENCES) else previewed
+
+
 def as_output(value: Any, name: str = "out") -> Array:
     """A view of `value`, in which every position can be written without disturbing another."""
     array = value
@@ -88,6 +123,15 @@ def _may_repeat_an_address(array: Array) -> bool:
             return array.size > 0
         span += (length - 1) * stride
     return False
+
+
+def refuse_type(name: str, dtype: np.dtype, wanted: object) -> NoReturn:
+    if dtype.isnative:
+        raise TypeError(f"{name} is {dtype}; it must be {wanted}")
+    raise TypeError(
+        f"{name} is {dtype.name} in the wrong byte order for this machine, which "
+        f".astype({dtype.name!r}) corrects; it must be {wanted}"
+    )
 
 
 def refuse_mixed_devices(**arrays: Array | None) -> NoReturn:

@@ -42,6 +42,22 @@ def test_float16_is_rounded_between_steps(verify, name):
     assert [each.name for each in verify([y], inputs).dispatches] == [name]
 
 
+@both_ways
+def test_a_number_beside_float16_keeps_its_digits_and_its_range(run, device, fuse):
+    g, given = Graph(), F16([60000, -3e4, 0.001, 2.5])
+    x, wide = g.input("x", 4, F16), given.astype(np.float64)
+    cases = [
+        (x * F32(1e-8), wide * 1e-8), (1e-8 * x, wide * 1e-8), (x * ([1e-8] * 4), wide * 1e-8),
+        (x[2:3] * 1e6, wide[2:3] * 1e6), (70000 - x[:1], 70000 - wide[:1]),
+        (x[3:] - 2.4999, wide[3:] - float(F32(2.4999))),
+        (x * 1e-8 * 1e5, F16(wide * 1e-8).astype(np.float64) * 1e5),
+    ]  # fmt: skip
+    program = g.compile([y for y, _ in cases], fuse, device)
+    for got, (_, want) in zip(run(program, {"x": given}), cases, strict=True):
+        assert_array_equal(got, F16(want), strict=True)
+    assert (program.dispatches[-1].name == "multi_mul") == fuse
+
+
 @pytest.mark.filterwarnings("ignore:overflow")
 @both_ways
 def test_a_run_of_adds_keeps_its_order_and_its_overflow(run, device, fuse):

@@ -46,9 +46,11 @@ def gemm(
     run = arguments.choose("strategy", strategy, STRATEGIES)
     alpha, beta = arguments.as_real("alpha", alpha), arguments.as_real("beta", beta)
     c = None if out is None else arguments.as_output(out)
-    if type(a) is not np.ndarray or type(b) is not np.ndarray:
-        a, b = _as_operands(a, b, c)
-    _check(a, b, c, beta)
+    if type(a) is np.ndarray and type(b) is np.ndarray:
+        _check_shapes(a, b, c, beta)
+    else:
+        a, b = _as_operands(a, b, c, beta)
+    _check_types(a, b, c)
     shape = a.shape[0], b.shape[1]
 
     if isinstance(a, np.ndarray):
@@ -72,10 +74,12 @@ def gemm(
     return out
 
 
-def _as_operands(a: Any, b: Any, c: Array) -> tuple[Array, Array]:
+def _as_operands(a: Any, b: Any, c: Array, beta: float) -> tuple[Array, Array]:
     """A list has no type of its own. It takes that of the arrays beside it, or else float64."""
     given = {"a": a, "b": b}
-    arrays = {name: arguments.as_input(name, value) for name, value in given.items()}
+    arrays = {name: arguments.preview(name, value) for name, value in given.items()}
+    _check_shapes(arrays["a"], arrays["b"], c, beta)
+    arrays = {name: arguments.in_full(name, given[name], arrays[name]) for name in given}
     lists = [name for name, value in given.items() if isinstance(value, list | tuple)]
     typed = [array.dtype for name, array in arrays.items() if name not in lists]
     dtype = typed[0] if typed else FLOAT64 if c is None else c.dtype
@@ -85,17 +89,12 @@ def _as_operands(a: Any, b: Any, c: Array) -> tuple[Array, Array]:
     return arrays["a"], arrays["b"]
 
 
-def _check(a: Array, b: Array, c: Array, beta: float) -> None:
+def _check_shapes(a: Array, b: Array, c: Array, beta: float) -> None:
     if type(a) is not type(b) or (c is not None and type(a) is not type(c)):
         arguments.refuse_mixed_devices(a=a, b=b, out=c)
     if a.ndim != 2 or b.ndim != 2:
         name, wrong = ("a", a) if a.ndim != 2 else ("b", b)
         raise ValueError(f"{name} has shape {wrong.shape}; it must have 2 dimensions")
-    if a.dtype not in B_TYPES:
-        raise TypeError(f"a is {a.dtype}; it must be float32 or float64")
-    if b.dtype not in B_TYPES[a.dtype]:
-        allowed = " or ".join(map(str, B_TYPES[a.dtype]))
-        raise TypeError(f"b is {b.dtype}; it must be {allowed}, because a is {a.dtype}")
     (m, k), (b_rows, n) = a.shape, b.shape
     if b_rows != k:
         raise ValueError(f"b has shape {b.shape}; it must have {k} rows, as a has shape {a.shape}")
@@ -104,8 +103,16 @@ def _check(a: Array, b: Array, c: Array, beta: float) -> None:
             raise ValueError(f"beta is {beta}, which scales the old contents of out; pass out too")
     elif c.shape != (m, n):
         raise ValueError(f"out has shape {c.shape}; it must have the product's shape, {(m, n)}")
-    elif c.dtype != a.dtype:
-        raise TypeError(f"out is {c.dtype}; it must be {a.dtype}, as a is")
+
+
+def _check_types(a: Array, b: Array, c: Array) -> None:
+    if a.dtype not in B_TYPES:
+        arguments.refuse_type("a", a.dtype, "float32 or float64")
+    if b.dtype not in B_TYPES[a.dtype]:
+        allowed = " or ".join(map(str, B_TYPES[a.dtype]))
+        arguments.refuse_type("b", b.dtype, f"{allowed}, because a is {a.dtype}")
+    if c is not None and c.dtype != a.dtype:
+        arguments.refuse_type("out", c.dtype, f"{a.dtype}, as a is")
 
 
 def _compute(

@@ -45,21 +45,25 @@ def reduce(
     three run in a model of the GPU's warps, which is for learning and not for speed.
     """
     arguments.choose("strategy", strategy, STRATEGIES)
-    source = arguments.as_input("x", x)
+    source = arguments.preview("x", x)
     target = None if out is None else arguments.as_output(out)
     code, axes = arguments.choose("op", op, checks.OPS), checks.as_axes(axis, source.ndim)
-    shape, dtype = checks.result_of(code, source, axes, arguments.as_flag("keepdims", keepdims))
+    shape = checks.result_shape(code, source, axes, arguments.as_flag("keepdims", keepdims))
     if target is not None:
-        checks.check_out(source, target, shape, dtype)
+        checks.check_out(source, target, shape)
     if plan is not None:
         plan, strategy = checks.as_plan(plan, outline_of(source.shape, axes)), "merged"
+    if isinstance(source, np.ndarray) and strategy != "tuned":
+        plan = plan or plan_reduction(source.shape, axes, strategy=strategy)
+        warps.check_size(plan, outline_of(source.shape, axes))
+    source = arguments.in_full("x", x, source)
+    dtype = checks.result_type(code, source.dtype)
+    if target is not None and target.dtype != dtype:
+        arguments.refuse_type("out", target.dtype, f"of the result's type, {dtype}")
     if code == MEAN and not source.size and math.prod(shape):
         warnings.warn("the mean of an empty axis is NaN", RuntimeWarning, stacklevel=2)
 
     if isinstance(source, np.ndarray):
-        if strategy != "tuned":
-            plan = plan or plan_reduction(source.shape, axes, strategy=strategy)
-            warps.check_size(plan, outline_of(source.shape, axes))
         result = np.empty(shape, dtype) if target is None else target
         if result.size:
             _reduce_on_cpu(code, source, axes, result, plan)
@@ -93,7 +97,7 @@ def trace_reduction(
     x: Any, op: str, axis: Any = None, *, strategy: str = "merged", plan: Plan | None = None
 ) -> Trace:
     """Run a plan in the model of the warps. Gives the result, and counts of what the launch did."""
-    source = arguments.as_input("x", x)
+    source = arguments.preview("x", x)
     if not isinstance(source, np.ndarray) or not source.size:
         raise ValueError("x must be on the CPU and hold at least one value, to be traced")
     code, axes = arguments.choose("op", op, checks.OPS), checks.as_axes(axis, source.ndim)
@@ -103,7 +107,9 @@ def trace_reduction(
     )
     plan = usual if plan is None else checks.as_plan(plan, outline)
     warps.check_size(plan, outline)
-    out = np.empty(*checks.result_of(code, source, axes, keepdims=False))
+    source = arguments.in_full("x", x, source)
+    shape = checks.result_shape(code, source, axes, keepdims=False)
+    out = np.empty(shape, checks.result_type(code, source.dtype))
     return replace(
         warps.run(Problem.of(code, source, axes, out), axes, plan, outline), result=out[()]
     )

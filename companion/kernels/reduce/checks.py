@@ -1,5 +1,6 @@
 """The arguments of `reduce` and `plan_reduction`, converted and checked."""
 
+import itertools
 import math
 import operator
 from typing import Any
@@ -21,9 +22,11 @@ TYPES = [
 
 
 def as_integers(name: str, value: Any) -> tuple[int, ...]:
-    """One integer, or several."""
-    is_several = isinstance(value, tuple | list | range) or np.ndim(value) == 1
-    values = tuple(value) if is_several else (value,)
+    """One integer, or one for each of several axes."""
+    is_several = isinstance(value, arguments.SEQUENCES) or np.ndim(value) == 1
+    values = tuple(itertools.islice(value, arguments.MOST_AXES + 1)) if is_several else (value,)
+    if len(values) > arguments.MOST_AXES:
+        raise ValueError(f"{name} is too long; an array has at most {arguments.MOST_AXES} axes")
     try:
         if not any(isinstance(each, bool) for each in values):
             return tuple(map(operator.index, values))
@@ -55,24 +58,25 @@ def as_count(name: str, value: Any) -> int:
     return int(value)
 
 
-def result_of(op: int, x: Array, axes: tuple[int, ...], keepdims: bool) -> tuple[tuple, np.dtype]:
-    """The shape and type that NumPy would give."""
-    if x.dtype not in TYPES:
-        raise TypeError(f"x is {x.dtype}; it must be one of {', '.join(map(str, TYPES))}")
+def result_shape(op: int, x: Array, axes: tuple[int, ...], keepdims: bool) -> tuple[int, ...]:
     if op in (AMAX, AMIN) and not all(x.shape[axis] for axis in axes):
         raise ValueError(f"x has shape {x.shape}; an empty axis has no maximum or minimum")
     sides = [1 if axis in axes else side for axis, side in enumerate(x.shape)]
-    shape = tuple(side for axis, side in enumerate(sides) if keepdims or axis not in axes)
-    if op in (AMAX, AMIN) or x.dtype.kind not in "biu":
-        return shape, x.dtype
-    return shape, np.dtype("f8" if op == MEAN else "u8" if x.dtype.kind == "u" else "i8")
+    return tuple(side for axis, side in enumerate(sides) if keepdims or axis not in axes)
 
 
-def check_out(x: Array, out: Array, shape: tuple[int, ...], dtype: np.dtype) -> None:
+def result_type(op: int, dtype: np.dtype) -> np.dtype:
+    """The one that NumPy would give."""
+    if dtype not in TYPES:
+        arguments.refuse_type("x", dtype, f"one of {', '.join(map(str, TYPES))}")
+    if op in (AMAX, AMIN) or dtype.kind not in "biu":
+        return dtype
+    return np.dtype("f8" if op == MEAN else "u8" if dtype.kind == "u" else "i8")
+
+
+def check_out(x: Array, out: Array, shape: tuple[int, ...]) -> None:
     if isinstance(x, np.ndarray) != isinstance(out, np.ndarray):
         arguments.refuse_mixed_devices(x=x, out=out)
-    if out.dtype != dtype:
-        raise TypeError(f"out is {out.dtype}; it must have the result's type, {dtype}")
     if out.shape != shape:
         raise ValueError(f"out has shape {out.shape}; it must have the result's shape, {shape}")
 

@@ -37,9 +37,7 @@ def scatter_reduce(
     include_self = arguments.as_flag("include_self", include_self) or reduction == REPLACE
     check_index = arguments.as_flag("check_index", check_index)
     target = None if out is None else arguments.as_output(out)
-    source, index, src = checks.as_arrays(input, index, src, target)
-    dim = checks.as_dim(dim, source.ndim)
-    checks.check_arrays(source, dim, index, src, target)
+    source, dim, index, src = checks.as_arrays(input, dim, index, src, target)
     how = reduction, include_self, planner(reduction, include_self, source.dtype in BITS_TYPES)
 
     if isinstance(source, np.ndarray):

@@ -8,6 +8,7 @@ import numpy as np
 from companion.hardware.floats import BFLOAT16
 from companion.kernels import arguments
 from companion.kernels.arguments import Array
+from companion.kernels.layout import without_repeats
 
 TYPES = [*map(np.dtype, ["f8", "f4", "f2", "i8", "i4", "i1", "u1"]), BFLOAT16]
 INDEX_TYPES = np.dtype(np.int64), np.dtype(np.int32)
@@ -34,34 +35,51 @@ def _list_as(name: str, values: np.ndarray, dtype: np.dtype) -> np.ndarray:
     return converted
 
 
-def as_arrays(input: Any, index: Any, src: Any, out: Array) -> tuple[Array, Array, Array]:
-    given = {"input": input, "src": src}
-    arrays = {name: arguments.as_input(name, value) for name, value in given.items()}
-    lists = [name for name, value in given.items() if isinstance(value, list | tuple)]
+def as_arrays(
+    input: Any, dim: Any, index: Any, src: Any, out: Array
+) -> tuple[Array, int, Array, Array]:
+    """Nothing is converted until the shapes and limits are known to be right."""
+    given = {"input": input, "index": index, "src": src}
+    arrays = {name: arguments.preview(name, value) for name, value in given.items()}
+    dim = as_dim(dim, arrays["input"].ndim)
+    _check_shapes(dim=dim, out=out, **arrays)
+    arrays = {name: arguments.in_full(name, given[name], arrays[name]) for name in given}
+    places = arrays.pop("index")
+    lists = [name for name in arrays if isinstance(given[name], list | tuple)]
     typed = [
         x.dtype for name, x in {**arrays, "out": out}.items() if x is not None and name not in lists
     ]
     dtype = typed[0] if typed else np.result_type(*arrays.values())
     for name in lists:
         arrays[name] = _list_as(name, arrays[name], dtype)
-    places = arguments.as_input("index", index)
-    if isinstance(places, np.ndarray) and places.dtype not in INDEX_TYPES:
-        is_empty_list = isinstance(index, list | tuple) and not places.size
-        if is_empty_list or (places.dtype.kind in "iu" and np.can_cast(places.dtype, np.int64)):
-            places = places.astype(np.int64)
-    return arrays["input"], places, arrays["src"]
+    _check_types(out=out, **arrays)
+    if isinstance(index, list | tuple) and not places.size:
+        places = places.astype(np.int64)
+    return arrays["input"], dim, _as_index(places), arrays["src"]
 
 
-def check_arrays(input: Array, dim: int, index: Array, src: Array, out: Array) -> None:
-    if len({type(array) for array in (input, index, src, out) if array is not None}) > 1:
-        arguments.refuse_mixed_devices(input=input, index=index, src=src, out=out)
+def _as_index(index: Array) -> Array:
+    """On the CPU a narrower one is widened, and stays broadcast if it was."""
+    if index.dtype in INDEX_TYPES:
+        return index
+    if isinstance(index, np.ndarray) and index.dtype.kind in "iu":
+        for dtype in reversed(INDEX_TYPES):
+            if np.can_cast(index.dtype, dtype):
+                return np.broadcast_to(without_repeats(index).astype(dtype), index.shape)
+    arguments.refuse_type("index", index.dtype, "int64 or int32")
+
+
+def _check_types(input: Array, src: Array, out: Array) -> None:
     if input.dtype not in TYPES:
-        raise TypeError(f"input is {input.dtype}; it must be one of {', '.join(map(str, TYPES))}")
-    if index.dtype not in INDEX_TYPES:
-        raise TypeError(f"index is {index.dtype}; it must be int64 or int32")
+        arguments.refuse_type("input", input.dtype, f"one of {', '.join(map(str, TYPES))}")
     for name, array in ("src", src), ("out", out):
         if array is not None and array.dtype != input.dtype:
-            raise TypeError(f"{name} is {array.dtype}; it must be {input.dtype}, as input is")
+            arguments.refuse_type(name, array.dtype, f"{input.dtype}, as input is")
+
+
+def _check_shapes(input: Array, dim: int, index: Array, src: Array, out: Array) -> None:
+    if len({type(array) for array in (input, index, src, out) if array is not None}) > 1:
+        arguments.refuse_mixed_devices(input=input, index=index, src=src, out=out)
     if out is not None and out.shape != input.shape:
         raise ValueError(f"out has shape {out.shape}; it must have input's shape, {input.shape}")
     if not index.size:  # nothing to scatter, so PyTorch asks nothing more of the shapes

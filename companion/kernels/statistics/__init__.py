@@ -12,12 +12,12 @@ from companion.kernels.reduce.problem import Problem
 from companion.kernels.statistics import cpu
 
 
-def _as_floats(x: Any) -> Array:
-    array = arguments.as_input("x", x)
+def _as_floats(x: Any, previewed: Array) -> Array:
+    array = arguments.in_full("x", x, previewed)
     if isinstance(x, list | tuple) and array.dtype.kind in "biuf":
         return array.astype(np.float64)
     if array.dtype not in (np.float32, np.float64):
-        raise TypeError(f"x is {array.dtype}; it must be float32 or float64")
+        arguments.refuse_type("x", array.dtype, "float32 or float64")
     return array
 
 
@@ -31,8 +31,8 @@ def _as_axis(axis: Any, rank: int) -> int:
 
 def softmax(x: Any, axis: int = -1) -> Any:
     """exp(x) over its sum along `axis`, without overflow."""
-    source = _as_floats(x)
-    axis = _as_axis(axis, source.ndim)
+    source = arguments.preview("x", x)
+    axis, source = _as_axis(axis, source.ndim), _as_floats(x, source)
     if isinstance(source, np.ndarray):
         return cpu.softmax(source, axis)
 
@@ -50,11 +50,12 @@ def softmax(x: Any, axis: int = -1) -> Any:
 
 def batch_norm_statistics(x: Any, axis: int = 1) -> tuple[Any, Any]:
     """Each channel's mean and variance, over all axes but `axis`. The variance divides by n."""
-    source = _as_floats(x)
+    source = arguments.preview("x", x)
     axis = _as_axis(axis, source.ndim)
     others = tuple(other for other in range(source.ndim) if other != axis)
     if not all(source.shape[other] for other in others):
         raise ValueError(f"x has shape {source.shape}; each channel must have at least one value")
+    source = _as_floats(x, source)
     if isinstance(source, np.ndarray):
         return cpu.mean_and_variance(source, others)
 
