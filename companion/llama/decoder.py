@@ -1,6 +1,7 @@
 """Running a model: reading a prompt, keeping its keys and values, and choosing each next token."""
 
 import math
+import reprlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -39,7 +40,12 @@ class Decoder:
             raise ValueError(
                 f"repetition_penalty is {self.penalty}; it must be finite, and at least 0"
             )
+        if not isinstance(changes, Changes):
+            raise TypeError(f"changes is {changes!r:.80}; it must be a llama.Changes")
         self.model, self.changes, self.length = model, changes, 0
+        # The text is its first `length` tokens. All that the device holds can be made from those.
+        self._text, self._last_batch = np.zeros(self.context, np.int64), 0
+        self._is_midway = False
         self._device = place = arguments.choose("device", device, DEVICES)()
         self._open_queue, launches = place.queues({}), changes.launches_on(device)
 
@@ -69,36 +75,62 @@ class Decoder:
         return g.compile([logits], device=self._device.name, patterns=self.changes.patterns)
 
     def feed(self, tokens: Sequence[int]) -> None:
-        """Add tokens to the text. Several at once share each reading of the weights."""
+        """Add tokens to the text. Several at once share each reading of the weights.
+
+        If it is interrupted, it has added all of them or none, and `length` says which.
+        """
         given = self._checked(tokens)
-        for start in range(0, len(given), PREFILL_TOKENS):
-            at = Places.of(given[start : start + PREFILL_TOKENS], self.length)
-            if len(at.tokens) == 1:
-                with self._open_queue() as queue:
-                    self._device.write(queue, np.concatenate(at), self._places)
-                self._count(self._places[(slice(1),)])
-                self.step()
-            else:
-                self._count(self._device.put(at.tokens))
-                g = Graph()  # its positions are constants, so it knows where their rows lie
-                program = self._compile(g, Places(*(g.constant(each) for each in at)))
-                program(self._inputs, [self._logits])
-            self.length += len(at.tokens)
+        if not len(given):
+            return
+        self._recover()
+        stop = self.length + len(given)
+        self._text[self.length : stop] = given
+        self._is_midway = True
+        for start in range(self.length, stop, PREFILL_TOKENS):
+            self._run(start, min(start + PREFILL_TOKENS, stop))
+        self._last_batch, self.length, self._is_midway = start, stop, False
+
+    def _run(self, start: int, stop: int) -> None:
+        at = Places.of(self._text[start:stop], start)
+        if len(at.tokens) == 1:
+            with self._open_queue() as queue:
+                self._device.write(queue, np.concatenate(at), self._places)
+            self._count(self._places[(slice(1),)])
+            self.step()
+        else:
+            self._count(self._device.put(at.tokens))
+            g = Graph()  # its positions are constants, so it knows where their rows lie
+            program = self._compile(g, Places(*(g.constant(each) for each in at)))
+            program(self._inputs, [self._logits])
+
+    def _recover(self) -> None:
+        """Put back the counts and logits that an unfinished feed has changed.
+
+        Its keys and values do no harm: they lie past the end of the text, where nothing reads.
+        """
+        if not self._is_midway:
+            return
+        counts = np.bincount(self._text[: self._last_batch], minlength=self._counts.size)
+        with self._open_queue() as queue:
+            self._device.write(queue, counts.astype(np.float32), self._counts)
+        if self.length:
+            self._run(self._last_batch, self.length)
+        self._is_midway = False
 
     def _checked(self, tokens: Sequence[int]) -> np.ndarray:
-        given, vocabulary = np.asarray(tokens), self.model.config.vocabulary
-        if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
-            raise TypeError(f"tokens is {tokens!r:.80}; it must be a list of integers")
+        shape, vocabulary = arguments.shape_of("tokens", tokens), self.model.config.vocabulary
+        if len(shape) == 1 and self.length + shape[0] > self.context:
+            raise ValueError(
+                f"that would make {self.length + shape[0]:,} tokens; the context holds "
+                f"{self.context:,}"
+            )
+        if len(shape) != 1 or ((given := np.asarray(tokens)).size and given.dtype.kind not in "iu"):
+            raise TypeError(f"tokens is {reprlib.repr(tokens)}; it must be a list of integers")
         for bad in given[(given < 0) | (given >= vocabulary)][:1]:
             raise IndexError(
                 f"tokens holds {bad}; it must be at least 0 and less than {vocabulary}"
             )
-        if self.length + len(given) > self.context:
-            raise ValueError(
-                f"that would make {self.length + len(given):,} tokens; the context holds "
-                f"{self.context:,}"
-            )
-        return given.astype(np.int64)
+        return given
 
     def _count(self, tokens: Array) -> None:
         """A wide row, a few updates, and in place: lesson 02's case."""
@@ -108,17 +140,22 @@ class Decoder:
                 strategy=self.changes.scatter_strategy,
             )  # fmt: skip
 
-    def _read(self, array: Array) -> np.ndarray:
+    def _require_logits(self) -> None:
         if not self.length:
             raise ValueError("the text is empty; feed it at least one token first")
+        self._recover()
+
+    def _read(self, array: Array) -> np.ndarray:
         with self._open_queue() as queue:
             return self._device.read(queue, array)
 
     def logits(self) -> np.ndarray:
         """A score for each token that might come next."""
+        self._require_logits()
         return self._read(self._logits).copy()
 
     def best_token(self) -> int:
+        self._require_logits()
         strategy = self.changes.reduce_strategy(self._device.name)
         reduce(self._rows, "max", 1, out=self._row_maxima, strategy=strategy)
         row = int(self._read(self._row_maxima).argmax())

@@ -1,15 +1,18 @@
+import itertools
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 from companion import llama
 from companion.hardware.cuda import SIMULATED
 from companion.llama import Changes, Config, Decoder
 from tests.devices import needs_gpu
+from tests.graph.interrupts import interrupt
 from tests.llama import reference
 
 RAGGED = Config(2, 40, 52, 6, 2, 10, vocabulary=301, context=600, rope_base=500.0)
@@ -70,6 +73,31 @@ def test_each_switch_changes_the_launches(switch, a_layer, others):
     assert len(Decoder(MODEL, changes=Changes(**switch)).program.dispatches) == 1
 
 
+@each_device
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize(
+    ("earlier", "tokens", "step"), [([5], [9], 3), ([], [5, 9], 307), ([5, 9], [5, 7, 7], 307)]
+)
+def test_an_interrupted_feed_adds_all_or_nothing(device, monkeypatch, earlier, tokens, step):
+    """At every `step`th point. A prefill has thousands, nearly all in planning its graph."""
+    monkeypatch.setattr(llama.decoder, "PREFILL_TOKENS", 2)
+    model, text = llama.seeded(Config(1, 4, 4, 1, 1, 4)), earlier + tokens
+    want = reference.logits(model, text)[-1] - np.bincount(text, minlength=256)
+    for point in itertools.count(0, step):
+        decoder = Decoder(model, device, context=5, repetition_penalty=1)
+        decoder.feed(earlier)
+        before = decoder.logits() if earlier else None
+        if not interrupt(partial(decoder.feed, tokens), point):
+            break
+        assert decoder.length in (len(earlier), len(text))
+        if decoder.length == len(earlier) > 0 and point % 2:
+            interrupt(decoder.logits, point)  # a second one, while it recovers
+            assert_array_equal(decoder.logits(), before)
+        decoder.feed(text[decoder.length :])
+        assert_allclose(decoder.logits(), want, atol=1e-4)
+    assert point > 10 * step
+
+
 def test_a_stop_token_ends_the_text():
     decoder = Decoder(MODEL)
     decoder.feed([1])
@@ -88,6 +116,10 @@ def test_a_stop_token_ends_the_text():
         (lambda d: d.feed([1] * 601), ValueError, "601 tokens; the context holds 600"),
         (lambda d: d.best_token(), ValueError, "text is empty"),
         (lambda d: Decoder("name"), TypeError, "llama.load"),
+        (lambda d: Decoder(MODEL, changes={}), TypeError, "llama.Changes"),
+        (lambda d: llama.generate("name", "x"), TypeError, "llama.load"),
+        (lambda d: llama.chat(MODEL, " "), ValueError, "question is empty"),
+        (lambda d: llama.chat(MODEL, "Why?"), ValueError, "no chat template"),
         (lambda d: Decoder(MODEL, context=601), ValueError, "at most 600"),
         (lambda d: Decoder(MODEL, repetition_penalty=np.nan), ValueError, "finite"),
         (lambda d: Decoder(MODEL, changes=Changes(launches="CUDA graph")), ValueError, "gpu"),
