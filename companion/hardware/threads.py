@@ -12,9 +12,17 @@ from numba.core.compiler_lock import global_compiler_lock
 # Numba's portable thread pool aborts the process when two threads enter it at once, and its OpenMP
 # pool aborts in a forked child. Whoever holds this lock has the pool; a child never gets it.
 _pool = threading.Lock()
+_generation = 0  # how many forks lie behind this process. To ask for its id would be a system call
+
+
+def _enter_child() -> None:
+    global _generation
+    _generation += 1
+    _pool.acquire(blocking=False)
+
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: _pool.acquire(blocking=False))
+    os.register_at_fork(after_in_child=_enter_child)
     # A fork waits for another thread's compile, or the child could never compile or load a kernel.
     # The last hook to be registered runs first, so these are taken in numba's own order.
     for _lock in ffi.lib._lock._lock, global_compiler_lock._lock:
@@ -35,7 +43,7 @@ class Turns:
 
     @property
     def lock(self) -> "threading.RLock":
-        return self._locks[os.getpid()]
+        return self._locks[_generation]
 
 
 def run_on_threads(at_most: int, threaded: Callable[[int], object]) -> bool:
