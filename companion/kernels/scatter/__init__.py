@@ -8,12 +8,13 @@ import numpy as np
 from companion.hardware.floats import BITS_TYPES
 from companion.kernels import arguments
 from companion.kernels.arguments import Array
-from companion.kernels.combining import REPLACE
+from companion.kernels.combining import MEAN, REPLACE, SUM
 from companion.kernels.layout import without_repeats
-from companion.kernels.scatter import checks, history, plan
+from companion.kernels.scatter import checks, crowding, history, plan
 from companion.kernels.scatter.cpu import Cpu
 
 STRATEGIES = {"before": history.before, "merged": history.merged, "tuned": plan.tuned}
+SUMMED_IN_FLOAT32 = np.dtype(np.float32), *BITS_TYPES
 
 
 def scatter_reduce(
@@ -36,9 +37,7 @@ def scatter_reduce(
     include_self = arguments.as_flag("include_self", include_self) or reduction == REPLACE
     check_index = arguments.as_flag("check_index", check_index)
     target = None if out is None else arguments.as_output(out)
-    source, index, src = checks.as_arrays(input, index, src, target)
-    dim = checks.as_dim(dim, source.ndim)
-    checks.check_arrays(source, dim, index, src, target)
+    source, dim, index, src = checks.as_arrays(input, dim, index, src, target)
     how = reduction, include_self, planner(reduction, include_self, source.dtype in BITS_TYPES)
 
     if isinstance(source, np.ndarray):
@@ -110,5 +109,11 @@ def _run(
     index, src = (
         arguments.copy_of(device, x) if arguments.overlap(x, target) else x for x in (index, src)
     )
-    if device.scatter(source, target, dim, index, src, *how) and check == "after":
+    reduction, include_self, chosen = how
+    if reduction in (SUM, MEAN) and source.dtype in SUMMED_IN_FLOAT32:
+        may_sample = check != "no" or not device.makes_the_host_wait
+        if crowding.is_crowded(device, index, dim, width, may_sample):
+            chosen = chosen._replace(widened=True, in_float64=True)
+    skipped = device.scatter(source, target, dim, index, src, reduction, include_self, chosen)
+    if skipped and check == "after":
         raise checks.out_of_range(distinct, dim, width)
