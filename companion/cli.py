@@ -83,6 +83,9 @@ def _generate(parser: ArgumentParser) -> None:
         "--model", metavar="NAME",
         help=f"a folder, or a name such as {SMOLLM2} (default: small, with random weights)",
     )  # fmt: skip
+    parser.add_argument(
+        "--chat", action="store_true", help="answer PROMPT through the model's chat template"
+    )
     parser.add_argument("--max-tokens", type=int, default=64, metavar="N", help="(default: 64)")
     parser.add_argument("--device", type=str.lower, choices=["cpu", "gpu"], default="cpu")
 

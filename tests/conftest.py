@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
-from companion.hardware.cuda import SIMULATED
-from tests.devices import DEVICES
+from tests.devices import DEVICES, EMULATED
 from tests.shell import notebook_shell
 
 settings.register_profile(
@@ -16,7 +15,7 @@ settings.register_profile(
     derandomize=True,
     deadline=None,
     database=None,
-    max_examples=6 if SIMULATED else 150,
+    max_examples=6 if EMULATED else 150,
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
@@ -30,8 +29,8 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.get_closest_marker("slow") and not config.getoption("slow"):
             item.add_marker(pytest.mark.skip(reason="slow by nature; add --slow to run it"))
-    # The simulator's one test takes minutes. Started last, it would leave the other core idle.
-    items.sort(key=lambda item: not item.nodeid.startswith("tests/kernels/test_simulator.py"))
+    # This one test is long. Started last, it would leave the other core idle.
+    items.sort(key=lambda item: not item.nodeid.startswith("tests/kernels/test_emulated.py"))
 
 
 @pytest.fixture(scope="session", params=DEVICES)
@@ -57,14 +56,14 @@ def shell(tmp_path, monkeypatch):
 def python():
     """Run code in a new interpreter, with extra environment variables, and give its output."""
 
-    def run_code(code, cwd=None, **variables):
+    def run_code(code, cwd=None, timeout=600, **variables):
         done = subprocess.run(
             [sys.executable, "-c", textwrap.dedent(code)],
             env={**os.environ, **variables},
             cwd=cwd,
             capture_output=True,
             text=True,
-            timeout=600,
+            timeout=timeout,
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.strip()

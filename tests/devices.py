@@ -1,21 +1,24 @@
-"""Running one test, written for NumPy arrays, on the CPU, in the CUDA simulator or on a GPU."""
+"""Running one test, written for NumPy arrays, on the CPU, on the emulator or on a GPU."""
 
+import os
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
-from companion.hardware.cuda import SIMULATED, cuda, why_no_gpu
+from companion.hardware.cuda import cuda, why_no_gpu
+
+EMULATED = bool(os.environ.get("KERNEL_REVIEW_EMULATE"))
+if EMULATED:
+    from tests import emulated_gpu
+
+    emulated_gpu.install()
 
 needs_gpu = pytest.mark.skipif(why_no_gpu() is not None, reason=f"no GPU: {why_no_gpu()}")
 
 
 def on_cpu(function, *args, **kwargs):
     return function(*args, **kwargs)
-
-
-def in_simulator(function, *args, **kwargs):
-    return _call_with(cuda.devicearray.FakeCUDAArray, function, args, kwargs)
 
 
 def on_gpu(function, *args, **kwargs):
@@ -63,7 +66,7 @@ def _call_with(convert, function, args, kwargs):
 
 
 DEVICES = (
-    [pytest.param(in_simulator, id="simulator")]
-    if SIMULATED
+    [pytest.param(on_gpu, id="emulated")]
+    if EMULATED
     else [pytest.param(on_cpu, id="cpu"), pytest.param(on_gpu, id="gpu", marks=needs_gpu)]
 )

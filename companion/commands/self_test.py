@@ -12,6 +12,7 @@ from companion.bench import results, super_kernel
 from companion.bench.rig import Rig
 from companion.commands.set_up import require_writable
 from companion.course import simulate
+from companion.course.guard import guarded
 from companion.graph.examples import one_pattern
 from companion.graph.random_graphs import random_inputs
 from companion.hardware import cache
@@ -40,8 +41,10 @@ def exercises() -> str:
     out = np.zeros(6)
     simulate(_number_threads, 2, 3, out)
     if out.tolist() != [0, 1, 2, 3, 4, 5]:
-        raise RuntimeError("a kernel did not run in the CUDA simulator")
-    return "the checker's child process and the CUDA simulator work"
+        raise RuntimeError("a kernel did not run on the emulator")
+    if problem := guarded(int).problem:
+        raise RuntimeError(f"the checker's child process failed. {problem}")
+    return "the checker's child process and the emulator work"
 
 
 def _verify_gemm(rig: Rig, dtype: Any, b_dtype: Any) -> str:

@@ -28,13 +28,14 @@ from numba.core.registry import CPUDispatcher
 from companion.hardware.cuda import cuda, device_function
 from companion.resources import PACKAGE
 
-TIME_LIMIT_S = 10  # counted once the child has started, however slow that was
-START_UP_LIMIT_S = 120
+TIME_LIMIT_S = 10  # of running. Starting and compiling, however slow, are not counted
+PREPARING_LIMIT_S = 120
 MEMORY_LIMIT_BYTES = 1 << 30
 MOST_CHARACTERS, MOST_LINES = 4000, 64  # of what the code prints
 LINES_OF_A_FAILED_RUN = 5
 
 _NOT_THE_LEARNERS = (str(PACKAGE), *map(sysconfig.get_path, ("stdlib", "purelib")), "<frozen")
+_TICK_S = 0.1
 _WATCHDOG_EXIT = 1  # faulthandler's exit status
 _folder: Path | None = None  # set in the child
 
@@ -76,8 +77,8 @@ def note(case: str) -> None:
 
 
 def raised(error: BaseException) -> str:
-    """For a message. The simulator's note on an error names the thread that raised it."""
-    text = f"{type(error).__name__}: {error}".removesuffix(": ")[:300]
+    """For a message. The emulator's note on an error names the thread that raised it."""
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")[:300].replace("`", "'")
     return " ".join([f"raised `{text}`", *getattr(error, "__notes__", [])]) + where(error)
 
 
@@ -100,7 +101,7 @@ class _Pickler(cloudpickle.Pickler):
             return _itself if is_cpu else device_function, (value.py_func,)
         if isinstance(value, CodeType):  # only this process has the text of a notebook's cells
             return _code, (marshal.dumps(value), linecache.getlines(value.co_filename))
-        if value is cuda:  # by name, so that the child gets its simulator
+        if value is cuda:  # by name, since numba puts it together as it is imported
             return _cuda, ()
         return super().reducer_override(value)
 
@@ -121,7 +122,7 @@ def _cuda() -> Any:
 
 @interruptible()
 def guarded(function: Callable[..., Any], *args: Any) -> Outcome:
-    """Call `function(*args)` on copies of the arguments, with CUDA simulated."""
+    """Call `function(*args)` on copies of the arguments."""
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
         folder = Path(name)
         try:
@@ -163,17 +164,17 @@ def _family(child: Any) -> list[Any]:
 def _supervise(folder: Path) -> str:
     """Wait for the child, and give the likely reason in case it has left no result."""
     command = [sys.executable, "-P", "-c", f"import {__name__} as guard; guard._serve()", folder]
-    variables = os.environ | {"NUMBA_ENABLE_CUDASIM": "1", "NUMBA_BOUNDSCHECK": "1"}
+    variables = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
     quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
     child = psutil.Popen(command, env=variables, **quiet)
-    deadline = time.monotonic() + START_UP_LIMIT_S + TIME_LIMIT_S
+    deadline = time.monotonic() + PREPARING_LIMIT_S + TIME_LIMIT_S
     try:
         while child.poll() is None:
             with contextlib.suppress(psutil.Error):  # it has just ended
                 if sum(each.memory_info().rss for each in _family(child)) > MEMORY_LIMIT_BYTES:
                     return "was stopped after taking 1 GB of memory"
             if time.monotonic() > deadline:
-                return "could not be started in time (is the machine very busy?)"
+                return "was still compiling. Finished kernels are kept, so run the cell again"
             time.sleep(0.02)
         if child.returncode == _WATCHDOG_EXIT:
             return "was stopped in the middle of one very long operation"
@@ -203,16 +204,20 @@ def _finish(folder: Path, value: Any, problem: str | None) -> NoReturn:
     os._exit(0)  # without waiting for any thread that the code left running
 
 
-def _give_up(folder: Path, time_limit_s: float) -> None:
-    stacks = map(traceback.extract_stack, sys._current_frames().values())
-    frames = [frame for stack in stacks for frame in stack]
-    cause = ""
-    if any(frame.name == "compile" and "numba" in Path(frame.filename).parts for frame in frames):
-        cause = ". A kernel was still compiling; finished ones are kept, so run the cell again"
+def _keep_time(folder: Path, time_limit_s: float) -> None:
+    left, stacks = time_limit_s, []
+    while left > 0:
+        # This thread needs the GIL. The watchdog, in C, does not.
+        faulthandler.dump_traceback_later(time_limit_s + 5, file=2, exit=True)
+        started = time.monotonic()
+        time.sleep(_TICK_S)
+        stacks = [list(traceback.walk_stack(x)) for x in sys._current_frames().values()]
+        running = {frame.f_code.co_name for stack in stacks for frame, _ in stack}
+        if not running & {"_acquire_compile_lock", "compile", "_find_and_load"}:
+            left -= time.monotonic() - started
+    frames = (x for stack in stacks for x in traceback.StackSummary.extract(stack[::-1]))
     place = _innermost_line(frames)
-    _finish(
-        folder, None, f"was still running after {time_limit_s} s, and was stopped{place}{cause}"
-    )
+    _finish(folder, None, f"was still running after {time_limit_s} s, and was stopped{place}")
 
 
 def _serve() -> None:
@@ -223,9 +228,7 @@ def _serve() -> None:
         with (folder / "job").open("rb") as job:
             sys.path[:], time_limit_s = pickle.load(job)
             function, args = pickle.load(job)
-        threading.Timer(time_limit_s, _give_up, (folder, time_limit_s)).start()
-        # That timer needs the GIL. This watchdog, in C, does not.
-        faulthandler.dump_traceback_later(time_limit_s + 5, file=2, exit=True)
+        threading.Thread(target=_keep_time, args=(folder, time_limit_s)).start()
         _finish(folder, function(*args), None)
     except BaseException as error:
         _finish(folder, None, raised(error))

@@ -1,23 +1,40 @@
-"""Running a learner's CUDA kernel with no GPU: one Python thread for each GPU thread."""
+"""`simulate`: launching a numba kernel from a lesson, with findings told in words."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from companion.course.guard import guarded
+from companion.course.guard import guarded, interruptible
+from companion.course.launches import told
+from companion.emulator import CompileError
+from companion.emulator.copies import Copies
+from companion.emulator.routes.numba import NumbaKernel
+from companion.hardware.cuda import CAN_COMPILE
 from companion.hardware.limits import MOST_THREADS_A_BLOCK
-from companion.hardware.simulator import launch
 
-MOST_THREADS = 8192  # the simulator starts a few thousand a second
+MOST_THREADS = 1 << 19
+_WRONG_BUT_HARMLESS = ("race", "uninitialized")  # a GPU would finish, so the results are shown
 
 
-def _launch_and_return(kernel: Any, blocks: Any, threads: Any, args: tuple) -> tuple:
-    """The arrays that the kernel changed, and None for every other argument."""
-    before = [arg.tobytes() if isinstance(arg, np.ndarray) else None for arg in args]
-    launch(kernel, blocks, threads, *args)
-    pairs = zip(args, before, strict=True)
-    return tuple(arg if old and arg.tobytes() != old else None for arg, old in pairs)
+class _Ended(NamedTuple):
+    report: str
+    results: Copies | None
+
+
+def _launch(kernel: Any, blocks: Any, threads: Any, copies: Copies, as_python: bool) -> _Ended:
+    run = NumbaKernel(kernel, as_python=as_python)[blocks, threads](*copies.arguments)
+    report = run.printed + "".join(f"The kernel {told(finding)}\n" for finding in run.findings)
+    if all(finding.kind in _WRONG_BUT_HARMLESS for finding in run.findings):
+        return _Ended(report, copies)
+    return _Ended(report + "The arrays are unchanged.\n", None)
+
+
+def _in_a_child(*launch: Any) -> _Ended:
+    """Python, unlike PTX, can harm the process that runs it."""
+    outcome = guarded(_launch, *launch, True)
+    print(outcome.printed, end="")
+    return outcome.value or _Ended(f"The kernel did not finish. {outcome.problem}\n", None)
 
 
 def _count(name: str, sizes: Any) -> int:
@@ -27,8 +44,9 @@ def _count(name: str, sizes: Any) -> int:
     return math.prod(map(int, axes))
 
 
+@interruptible()
 def simulate(kernel: Any, blocks: Any, threads: Any, *args: Any) -> None:
-    """`kernel[blocks, threads](*args)` in the simulator. If it fails, the arrays are unchanged."""
+    """`kernel[blocks, threads](*args)` with no GPU. If it fails, the arrays are unchanged."""
     block_count, block_size = _count("blocks", blocks), _count("threads", threads)
     if block_size > MOST_THREADS_A_BLOCK:
         raise ValueError(f"threads is {threads}; a block holds at most {MOST_THREADS_A_BLOCK}")
@@ -36,11 +54,13 @@ def simulate(kernel: Any, blocks: Any, threads: Any, *args: Any) -> None:
         raise ValueError(
             f"that is {block_count * block_size:,} threads; simulate at most {MOST_THREADS:,}"
         )
-    outcome = guarded(_launch_and_return, kernel, blocks, threads, args)
-    print(outcome.printed, end="")
-    if outcome.problem:
-        print(f"The kernel did not finish. {outcome.problem}")
-        return
-    for original, result in zip(args, outcome.value, strict=True):
-        if result is not None:
-            original[...] = result
+    launch, ended = (kernel, blocks, threads, Copies(args)), None
+    if CAN_COMPILE:
+        try:
+            ended = _launch(*launch, as_python=False)
+        except (CompileError, TypeError) as refusal:
+            print(f"A GPU would refuse this, so it runs as plain Python. {refusal}")
+    ended = ended or _in_a_child(*launch)
+    print(ended.report, end="")
+    if ended.results:
+        ended.results.write_back(args)

@@ -18,6 +18,10 @@ Function = Callable[..., Any]
 class Fault(Exception):
     """Something that a grader saw the answer do. Its text follows "With <case>, your code"."""
 
+    def __init__(self, text: str, evidence: Any = None) -> None:
+        super().__init__(text)
+        self.evidence = evidence or text  # equal for two answers that behaved alike
+
 
 def as_number(result: Any) -> np.ndarray:
     if not isinstance(result, numbers.Real):
@@ -36,6 +40,8 @@ def _agree(got: np.ndarray, want: np.ndarray) -> np.ndarray:
 
 
 def _are_alike(first: np.ndarray | Exception, second: np.ndarray | Exception) -> bool:
+    if isinstance(first, Fault) and isinstance(second, Fault):
+        return bool(first.evidence == second.evidence)
     if isinstance(first, Exception) or isinstance(second, Exception):
         return (type(first), str(first)) == (type(second), str(second))
     return bool(_agree(first, second).all())
@@ -68,7 +74,9 @@ class Specification(Generic[Case]):
             note(str(case))
             got, want = self.behaviour(answer, case), self.observe(self.right, case)
             if not _are_alike(got, want):
-                return f"With {case}, {self._difference(got, want)}.{self._cause(answer)}"
+                difference = self._difference(got, want)
+                stop = "" if difference.endswith(".") or "\n" in difference else "."
+                return f"With {case}, {difference}{stop}{self._cause(answer)}"
         return None
 
     def _difference(self, got: np.ndarray | Exception, want: np.ndarray) -> str:

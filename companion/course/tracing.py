@@ -2,7 +2,6 @@
 
 import contextlib
 import sys
-import threading
 import tracemalloc
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -43,25 +42,20 @@ def lines_run(call: Callable[[], object], most: int) -> int:
 
 
 class Counted:
-    """Stands in for an array, and counts the values that go through its square brackets."""
+    """Stands in for an array, and counts the values that are read through its square brackets."""
 
     def __init__(self, name: str, values: np.ndarray) -> None:
         self.name, self.values = name, values
         self.shape, self.size, self.dtype = values.shape, values.size, values.dtype
-        self.loads: list[int] = []  # appending is safe from the simulator's threads; += is not
-        self.writers: list[threading.Thread] = []  # one entry for each value stored
+        self.loads = 0
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, index: Any) -> Any:
         found = self.values[index]
-        self.loads.append(found.size)
+        self.loads += found.size
         return found.copy()
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        self.values[index] = value
-        self.writers += [threading.current_thread()] * self.values[index].size
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise Fault(f"used all of `{self.name}` at once, not a part of it in square brackets")

@@ -5,23 +5,10 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from companion.hardware.cuda import compute_capability
-from companion.hardware.ptx import instruction, load4, store4
-from companion.hardware.threads import Turns
-
-_simulated_threads = Turns()
+from companion.hardware.cuda import compute_capability, intrinsic
 
 
-def _simulate_swap(array: Any, index: int, expected: Any, new: Any) -> tuple:
-    with _simulated_threads.lock:
-        seen = array[index]
-        swapped = seen.tobytes() == array.dtype.type(expected).tobytes()
-        if swapped:
-            array[index] = new
-        return seen, swapped
-
-
-@instruction(_simulate_swap)
+@intrinsic
 def compare_and_swap(_: Any, array: Any, index: Any, expected: Any, new: Any) -> Any:
     """Store `new` if array[index] holds `expected`. Gives what it held, and whether it was stored.
 
@@ -42,12 +29,7 @@ def compare_and_swap(_: Any, array: Any, index: Any, expected: Any, new: Any) ->
     return types.Tuple([dtype, types.boolean])(array, types.intp, dtype, dtype), emit
 
 
-def _simulate_add4(array: Any, index: int, values: tuple) -> None:
-    with _simulated_threads.lock:
-        store4(array, index, tuple(map(sum, zip(load4(array, index), values, strict=True))))
-
-
-@instruction(_simulate_add4)
+@intrinsic
 def atomic_add4(_: Any, array: Any, index: Any, values: Any) -> Any:
     """array[index : index + 4] += values, for float32 in global memory, aligned as for `load4`.
 

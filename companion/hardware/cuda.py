@@ -1,9 +1,7 @@
 """The only import of numba.cuda, and the decorators that compile for the GPU."""
 
-import importlib
 from collections.abc import Callable
 from importlib.metadata import version
-from types import SimpleNamespace
 from typing import Any
 
 import numba
@@ -16,9 +14,9 @@ vars(np).setdefault("row_stack", np.vstack)
 
 from numba import cuda  # noqa: E402
 
-SIMULATED = bool(numba.config.ENABLE_CUDASIM)
-# Without the numba-cuda package, numba falls back to an old target that only simulates for us.
-CAN_COMPILE = not SIMULATED and cuda.implementation != "Built-in"
+_IS_NUMBAS_SIMULATOR = bool(numba.config.ENABLE_CUDASIM)
+# Without the numba-cuda package, numba falls back to an old target, of which we use only names.
+CAN_COMPILE = not _IS_NUMBAS_SIMULATOR and cuda.implementation != "Built-in"
 OLDEST_GPU = (7, 5)  # CUDA 13 supports none older
 
 if CAN_COMPILE:
@@ -71,26 +69,9 @@ def device_function(function: Callable[..., Any]) -> Any:
     return cuda.jit(function, device=True, **({"forceinline": True} if CAN_COMPILE else {}))
 
 
-def simulator_internals() -> Any:
-    """The module that runs simulated blocks and threads."""
-    return importlib.import_module("numba.cuda.simulator.kernel")
-
-
 def compute_capability() -> tuple[int, int]:
     """The generation of GPU that is being compiled for."""
     return tuple(_dispatcher.get_current_device().compute_capability)
-
-
-def compile_to_ptx(function: Any, signature: tuple, capability: tuple[int, int]) -> str:
-    """A kernel's assembly for that generation of GPU. Needs no GPU and no driver."""
-    # Device functions ask the driver for the generation, even when it is given.
-    ask_driver = _dispatcher.get_current_device
-    _dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=capability)
-    try:
-        bounds = function.targetoptions["launch_bounds"]
-        return cuda.compile_ptx(function.py_func, signature, cc=capability, launch_bounds=bounds)[0]
-    finally:
-        _dispatcher.get_current_device = ask_driver
 
 
 def _why_unusable(needed: int) -> str | None:
@@ -113,12 +94,12 @@ def _why_unusable(needed: int) -> str | None:
 
 def why_no_gpu() -> str | None:
     """None if kernels can run on a real GPU; otherwise the reason, with its fix."""
-    if SIMULATED:
+    if _IS_NUMBAS_SIMULATOR:
         return "NUMBA_ENABLE_CUDASIM is set, so CUDA is simulated. Unset it to use a GPU."
     if not CAN_COMPILE:
         return (
-            "the gpu extra is not installed. With an NVIDIA GPU on Linux or Windows, add "
-            "`--extra gpu` after `uv run`, or run `pip install '.[gpu]'` in the checkout."
+            "numba-cuda is not installed. NVIDIA builds it for Linux and for Windows on x86, where "
+            "`uv sync` in the checkout installs it."
         )
     needed = int(version("cuda-bindings").partition(".")[0])
     try:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from companion.hardware.cuda import SIMULATED, cuda
+from companion.hardware.cuda import cuda
 from companion.hardware.floats import BFLOAT16, bits_type
 from companion.hardware.launch import Span
 from companion.hardware.strides import dense_strides
@@ -117,9 +117,7 @@ def view_of(array: Any) -> DeviceView:
     """Describe a CUDA array, with no copy and no wait."""
     if isinstance(array, DeviceView):
         return array
-    if SIMULATED:
-        interface = array.__array_interface__
-    elif (interface := getattr(array, "__cuda_array_interface__", None)) is None:
+    if (interface := getattr(array, "__cuda_array_interface__", None)) is None:
         return _view_through_dlpack(array)
     stream = interface.get("stream")
     if _is_from(array, "torch", "Tensor"):  # PyTorch leaves its stream out of the interface

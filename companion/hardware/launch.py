@@ -1,6 +1,5 @@
 """Launching a numba kernel on raw device memory, without numba's slow search for a variant."""
 
-import ctypes
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -8,8 +7,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from companion.hardware import simulator
-from companion.hardware.cuda import CAN_COMPILE, SIMULATED
+from companion.hardware.cuda import CAN_COMPILE
 
 if CAN_COMPILE:
     from cuda import core
@@ -22,11 +20,6 @@ class Span:
     address: int
     length: int
     dtype: np.dtype
-
-
-def _simulated_array(span: Span) -> Any:
-    memory = (ctypes.c_byte * (span.length * span.dtype.itemsize)).from_address(span.address)
-    return simulator.Bare(np.frombuffer(memoryview(memory), span.dtype))
 
 
 def _numba_type(kind: Any) -> Any:
@@ -48,10 +41,6 @@ def launch(
     device: int, is_cooperative: bool,
 ) -> None:  # fmt: skip
     """Each argument is a Span, a tuple of ints, an int, a bool or a NumPy scalar."""
-    if SIMULATED:
-        arrays = [_simulated_array(arg) if isinstance(arg, Span) else arg for arg in args]
-        simulator.launch(kernel, blocks, threads, *arrays, shared_bytes=shared_bytes)
-        return
     kinds: list[Any] = []
     values: list[Any] = []
     for arg in args:

@@ -1,31 +1,23 @@
-"""GPU instructions that numba does not offer, each with a stand-in for the simulator.
+"""GPU instructions that numba does not offer.
 
 An access of four values needs an address that is a multiple of their size, or of 16 bytes.
 """
 
-import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.np.numpy_support import as_dtype
 
-from companion.hardware import simulator
-from companion.hardware.cuda import SIMULATED, compute_capability, cuda, device_function, intrinsic
-from companion.hardware.floats import BITS_TYPES, define_convert, define_narrow, define_widen
+from companion.hardware.cuda import compute_capability, cuda, device_function, intrinsic
+from companion.hardware.floats import define_convert, define_narrow, define_widen
 from companion.hardware.intrinsics import define_each, define_values_at
 from companion.hardware.limits import ALL_LANES
 
 ALIGNMENT = 16
-_ANY_MEMORY: Any = ctypes.c_byte * 2**40
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
-
-
-def instruction(stand_in: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
-    return lambda define: stand_in if SIMULATED else intrinsic(define)
 
 
 def _four_at(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
@@ -49,53 +41,6 @@ def _has_async_copy() -> bool:
     return compute_capability() >= (8, 0)
 
 
-def _simulate_load4(array: Any, index: int) -> tuple:
-    start = array.ctypes.data if isinstance(array, np.ndarray) and array.nbytes >= 2**40 else 0
-    if index < 0 or (start + index * array.itemsize) % min(ALIGNMENT, 4 * array.itemsize):
-        raise IndexError(f"a 16-byte access at index {index} would fault on a GPU")
-    return tuple(array[index + lane] for lane in range(4))
-
-
-def _simulate_store4(array: Any, index: int, values: tuple) -> None:
-    _simulate_load4(array, index)
-    for lane, value in enumerate(values):
-        array[index + lane] = value
-
-
-def _simulate_copy4(target: Any, target_index: int, source: Any, source_index: int) -> None:
-    _simulate_store4(target, target_index, _simulate_load4(source, source_index))
-
-
-def _simulate_each(count: int, step: Callable[..., Any], args: tuple) -> tuple:
-    return tuple(step(i, *args) for i in range(count))
-
-
-def _simulate_values_at(address: int, like: Any) -> np.ndarray:
-    return np.frombuffer(_ANY_MEMORY.from_address(int(address)), like.dtype)
-
-
-def _format_of(dtype: np.dtype) -> np.dtype:
-    return next((named for named, bits in BITS_TYPES.items() if bits == dtype), dtype)
-
-
-def _simulate_widen(value: Any) -> Any:
-    if value.itemsize == 2:
-        return np.float32(value.view(_format_of(value.dtype)))
-    return value if value.dtype.kind == "f" else np.int64(value)
-
-
-def _simulate_narrow(value: Any, array: Any) -> Any:
-    return np.asarray(value).astype(_format_of(array.dtype)).view(array.dtype)[()]
-
-
-def _simulate_convert(value: Any, like: Any) -> Any:
-    if like.dtype == np.float32 and value.itemsize == 2:
-        return _simulate_widen(value)
-    if value.dtype == np.float32 and like.dtype.itemsize == 2:
-        return _simulate_narrow(value, like)
-    return value.astype(like.dtype)
-
-
 def _define_load4(_: Any, array: Any, index: Any) -> Any:
     """array[index : index + 4], as a tuple."""
 
@@ -108,10 +53,10 @@ def _define_load4(_: Any, array: Any, index: Any) -> Any:
     return types.UniTuple(array.dtype, 4)(array, types.intp), emit
 
 
-load4 = instruction(_simulate_load4)(_define_load4)
+load4 = intrinsic(_define_load4)
 
 
-@instruction(_simulate_load4)
+@intrinsic
 def stream4(typing: Any, array: Any, index: Any) -> Any:
     """`load4` from global memory. For float32, it tells the caches that this is the last read."""
     signature, emit_plain = _define_load4(typing, array, index)
@@ -127,7 +72,7 @@ def stream4(typing: Any, array: Any, index: Any) -> Any:
     return signature, emit if array.dtype == types.float32 else emit_plain
 
 
-@instruction(_simulate_store4)
+@intrinsic
 def store4(_: Any, array: Any, index: Any, values: Any) -> Any:
     """array[index : index + 4] = values."""
 
@@ -143,7 +88,7 @@ def store4(_: Any, array: Any, index: Any, values: Any) -> Any:
     return types.void(array, types.intp, types.UniTuple(array.dtype, 4)), emit
 
 
-@instruction(_simulate_copy4)
+@intrinsic
 def start_copy4(_: Any, target: Any, target_index: Any, source: Any, source_index: Any) -> Any:
     """Start to copy four values from global to shared memory, using no registers.
 
@@ -164,7 +109,7 @@ def start_copy4(_: Any, target: Any, target_index: Any, source: Any, source_inde
     return types.void(target, types.intp, source, types.intp), emit
 
 
-@instruction(lambda: None)
+@intrinsic
 def await_copies(_: Any) -> Any:
     """Wait for this thread's copies. Other threads see them only after a barrier."""
 
@@ -175,7 +120,7 @@ def await_copies(_: Any) -> Any:
     return types.void(), emit
 
 
-@instruction(lambda value, distance: simulator.shuffle_down(ALL_LANES, value, distance))
+@intrinsic
 def shuffle_down(_: Any, value: Any, distance: Any) -> Any:
     """`cuda.shfl_down_sync` among all lanes, for any 32- or 64-bit type; that lacks uint64."""
     carrier = types.int32 if value.bitwidth == 32 else types.int64
@@ -193,7 +138,7 @@ def shuffle_down(_: Any, value: Any, distance: Any) -> Any:
     return value(value, types.int32), emit
 
 
-@instruction(np.array)
+@intrinsic
 def as_pointer(_: Any, values: Any) -> Any:
     """A tuple, as values in memory. If every index is a constant, no memory is really used."""
     pointer = types.CPointer(values.dtype)
@@ -208,7 +153,7 @@ def as_pointer(_: Any, values: Any) -> Any:
 def one_of(functions: Sequence[Any]) -> Any:
     """`run(number, argument)`, which is `functions[number](argument)`, as a switch."""
 
-    @instruction(lambda number, argument: functions[number](argument))
+    @intrinsic
     def run(typing: Any, number: Any, argument: Any) -> Any:
         kinds = [typing.resolve_value_type(function) for function in functions]
         signatures = [typing.resolve_function_type(kind, (argument,), {}) for kind in kinds]
@@ -234,8 +179,8 @@ def sync_warp() -> None:
     cuda.syncwarp()
 
 
-each = instruction(_simulate_each)(define_each)
-values_at = instruction(_simulate_values_at)(define_values_at)
-widen = instruction(_simulate_widen)(define_widen)
-narrow = instruction(_simulate_narrow)(define_narrow)
-convert = instruction(_simulate_convert)(define_convert)
+each = intrinsic(define_each)
+values_at = intrinsic(define_values_at)
+widen = intrinsic(define_widen)
+narrow = intrinsic(define_narrow)
+convert = intrinsic(define_convert)

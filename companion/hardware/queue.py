@@ -1,6 +1,5 @@
 """Launching kernels in order with the caller's own GPU work."""
 
-import ctypes
 import math
 import weakref
 from collections.abc import Callable, Iterator
@@ -10,10 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from companion.hardware.cuda import CAN_COMPILE, SIMULATED, cuda, why_no_gpu
-from companion.hardware.device import DEFAULT_STREAM, DeviceView, view_of
+from companion.hardware.cuda import CAN_COMPILE, cuda, why_no_gpu
+from companion.hardware.device import DEFAULT_STREAM, DeviceView
 from companion.hardware.launch import launch
-from companion.hardware.limits import H100_SMS, H100_THREADS_PER_SM
 from companion.hardware.strides import dense_strides
 
 if CAN_COMPILE:
@@ -58,9 +56,7 @@ def _sm_count(device: int) -> int:
 
 @cache
 def _chip_threads(device: int) -> int:
-    """How many threads the GPU holds at once. The simulator stands in for an H100."""
-    if SIMULATED:
-        return H100_SMS * H100_THREADS_PER_SM
+    """How many threads the GPU holds at once."""
     return _sm_count(device) * cuda.gpus[device].MAX_THREADS_PER_MULTIPROCESSOR
 
 
@@ -100,14 +96,12 @@ class Queue:
     def launch_cooperative(
         self, kernel: Any, blocks: int, blocks_per_sm: int, threads: int, *args: Any
     ) -> None:
-        """With no more blocks than the chip holds at once. The simulator holds one."""
-        most = 1 if SIMULATED else blocks_per_sm * _sm_count(self._device)
+        """With no more blocks than the chip holds at once."""
+        most = blocks_per_sm * _sm_count(self._device)
         launch(kernel, min(blocks, most), threads, args, 0, self.stream, self._device, True)
 
     def record(self, work: Callable[["Queue"], None]) -> Callable[["Queue"], None]:
         """The same work as a CUDA graph, which costs the host next to nothing. Nothing runs now."""
-        if SIMULATED:
-            return work
         stream = cuda.stream()  # the default stream cannot be recorded
 
         def enqueue() -> None:
@@ -119,21 +113,12 @@ class Queue:
 
     def write(self, values: np.ndarray, address: int) -> None:
         """Copy a dense array to the GPU. It may be changed as soon as this returns."""
-        if SIMULATED:
-            ctypes.memmove(address, values.ctypes.data, values.nbytes)
-        elif int(call_driver("cuStreamIsCapturing", self.stream)):
+        if int(call_driver("cuStreamIsCapturing", self.stream)):
             raise RuntimeError("a CUDA graph cannot record this call; bind the program first")
-        else:
-            call_driver(
-                "cuMemcpyHtoDAsync", address, values.ctypes.data, values.nbytes, self.stream
-            )
+        call_driver("cuMemcpyHtoDAsync", address, values.ctypes.data, values.nbytes, self.stream)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype) -> DeviceView:
         """Dense scratch memory, which lasts until the call's last launch has finished."""
-        if SIMULATED:
-            rubbish = cuda.to_device(np.full(shape, np.nan if dtype.kind == "f" else 77, dtype))
-            self._on_exit.callback(id, rubbish)  # which keeps it alive until then
-            return view_of(rubbish)
         address = self._allocate(max(1, math.prod(shape) * dtype.itemsize))
         return DeviceView(int(address), shape, dense_strides(shape, dtype.itemsize), dtype)
 
@@ -156,22 +141,16 @@ class Queue:
     def zeroed(self, scratch: DeviceView) -> DeviceView:
         """Fill dense memory with zeros."""
         size = scratch.size * scratch.itemsize
-        if SIMULATED:
-            ctypes.memset(scratch.address, 0, size)
-        else:
-            call_driver("cuMemsetD8Async", scratch.address, 0, size, self.stream)
+        call_driver("cuMemsetD8Async", scratch.address, 0, size, self.stream)
         return scratch
 
     def read(self, view: DeviceView) -> np.ndarray:
         """A copy on the host. This alone waits for the GPU, so a graph cannot capture it."""
         span, origin = view.flat()
         memory = np.empty(span.length, view.dtype)
-        if SIMULATED:
-            ctypes.memmove(memory.ctypes.data, span.address, memory.nbytes)
-        else:
-            copy = memory.ctypes.data, span.address, memory.nbytes, self.stream
-            call_driver("cuMemcpyDtoHAsync", *copy)
-            call_driver("cuStreamSynchronize", self.stream)
+        copy = memory.ctypes.data, span.address, memory.nbytes, self.stream
+        call_driver("cuMemcpyDtoHAsync", *copy)
+        call_driver("cuStreamSynchronize", self.stream)
         return np.ndarray(view.shape, view.dtype, memory, origin * view.itemsize, view.strides)
 
 
@@ -183,7 +162,7 @@ def _run_after(later: int, earlier: int) -> None:
 
 @cache
 def require_gpu() -> None:
-    if not SIMULATED and (reason := why_no_gpu()):
+    if reason := why_no_gpu():
         raise RuntimeError(f"CUDA arrays need a usable GPU, but {reason}")
 
 
@@ -211,9 +190,8 @@ def _context(device: int) -> Any:
 @contextmanager
 def _ordered(device: int, stream: int, *others: int) -> Iterator[Queue]:
     with ExitStack() as on_exit:
-        if not SIMULATED:
-            call_driver("cuCtxPushCurrent", _context(device))
-            on_exit.callback(driver.cuCtxPopCurrent)
+        call_driver("cuCtxPushCurrent", _context(device))
+        on_exit.callback(driver.cuCtxPopCurrent)
         for other in others:
             _run_after(stream, other)
             on_exit.callback(_run_after, other, stream)
@@ -223,7 +201,7 @@ def _ordered(device: int, stream: int, *others: int) -> Iterator[Queue]:
 def queues_for(**views: DeviceView) -> Callable[[], AbstractContextManager[Queue]]:
     """Opens a queue on the first view's stream. Work on the others' is ordered around it."""
     streams = dict.fromkeys(view.stream for view in views.values()) or [DEFAULT_STREAM]
-    return partial(_ordered, 0 if SIMULATED else _device_of(views), *streams)
+    return partial(_ordered, _device_of(views), *streams)
 
 
 def queue_for(**views: DeviceView) -> AbstractContextManager[Queue]:

@@ -28,13 +28,11 @@ lesson.check_set_up()
 
 # %% [markdown]
 """
-Now the widgets. Run this cell and drag the slider. If you see a line of text and no slider, reload the page and run the cell again.
+Now the widgets. Run this cell and drag the slider. If you see no slider, reload the page and run the cell again.
 """
 
 # %%
-from ipywidgets import IntSlider
-
-IntSlider(description="Drag me")
+lesson.try_a_slider()
 
 # %% [markdown] tags=["slide"]
 """
@@ -61,7 +59,7 @@ Replace `...` with your answer, or the `raise` line with your code, and run the 
 
 No cell needs an earlier answer, so skip whatever you like. Coding tasks have three folded hints, and there is a [solved copy](solutions/00-start-here.ipynb) of every lesson.
 
-To see how far you are, save your notebooks and run `%run -m companion.cli progress .` in a cell. It prints one line.
+To see how far you are, save your notebooks and run `!kernel-review progress .` in a cell. It prints one line.
 """
 
 # %% [markdown]
@@ -225,7 +223,7 @@ CUDA is NVIDIA's way to program its GPUs. You write what *one* **thread** does, 
 
 # %% [markdown] tags=["slide"]
 """
-A thread finds its work from three numbers: its block's place in the grid, the block's size, and its own place in the block. (`.x` picks the first of up to three axes.) The kernel below records them. `@cuda.jit` marks it as a GPU kernel, which returns nothing and stores its results in an array. `simulate` runs it with no GPU, as 2 blocks of 3 threads. The simulator shows what a kernel does, never how fast.
+A thread finds its work from three numbers: its block's place in the grid, the block's size, and its own place in the block. (`.x` picks the first of up to three axes.) The kernel below records them. `@cuda.jit` marks it as a GPU kernel, which returns nothing and stores its results in an array. `simulate` runs it as 2 blocks of 3 threads, on our **emulator**: a GPU in software, which checks every load and store. It shows what a kernel does, never how fast.
 """
 
 
@@ -268,7 +266,7 @@ check("start.idle-threads", idle_threads)
 
 # %% [markdown]
 """
-**Exercise 5.** Compute `y[i] += a * x[i]`, with one thread for each `i`. There may be more threads than values, and a GPU does not check indices: a stray thread silently overwrites another array. An `if` that stops it is a **bounds guard**.
+**Exercise 5.** Compute `y[i] += a * x[i]`, with one thread for each `i`. There may be more threads than values, and a GPU does not check indices: a stray thread silently overwrites another array. An `if` that stops it is a **bounds guard**. (The emulator does check, and names the thread.)
 
 <details><summary>Hint 1: a question</summary>
 
@@ -312,12 +310,12 @@ check("start.first-kernel", scale_and_add)
 
 Arrays passed to a kernel live in **global memory**, which is large and slow. Each block also has a little fast **shared memory**, which only its own threads can see. They load a piece of the input into it once, as a **tile**, and all use that.
 
-Warps run in no fixed order, so a thread may read a place before its neighbour has filled it. `cuda.syncthreads()` is a **barrier**: no thread of the block passes until all have arrived. Keep it outside any `if` that some threads skip.
+Warps run in no fixed order, so a thread may read a place before its neighbour has filled it. That is a **race**. `cuda.syncthreads()` is a **barrier**: no thread of the block passes until all have arrived. Keep it outside any `if` that some threads skip.
 """
 
 # %% [markdown] tags=["slide"]
 """
-This kernel reverses each block's values. Without its barrier, early threads read whatever was left in that memory, perhaps by an earlier block. `cuda.grid(1)` is short for the index that you computed above.
+This kernel reverses each block's values. `cuda.grid(1)` is short for the index that you computed above. Run it, then delete its barrier and run it again.
 """
 
 
@@ -327,7 +325,7 @@ def reverse_each_block(values):
     tile = cuda.shared.array(4, np.float64)  # one for each block
     t, i = cuda.threadIdx.x, cuda.grid(1)
     tile[t] = values[i]
-    cuda.syncthreads()  # delete this line and run again
+    cuda.syncthreads()
     values[i] = tile[3 - t]
 
 
@@ -337,6 +335,11 @@ values
 
 # %% [markdown]
 """
+<details><summary>What you should see</summary>
+
+Without the barrier, the values are still right, and the emulator reports a race all the same. It asks what *could* happen, not what did. On a GPU such a kernel can pass its tests for years, and fail when a block grows past one warp. (`cuda.syncwarp()`, in the report, is a barrier for one warp alone.)
+</details>
+
 **Exercise 6.** Compute `out[i] = x[i + 1] - x[i]`; `out` is one shorter than `x`. Done directly, that loads each value twice. Your budget is one load from `x` for each value, plus one for each block. Blocks have 8 threads, and there is a thread for every value of `x`.
 
 <details><summary>Hint 1: a question</summary>

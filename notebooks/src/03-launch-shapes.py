@@ -141,7 +141,7 @@ lesson.explore_blocks()
 
 **Exercise 4.** Write a block reduction of your own. Each thread calls `block_sum` with its `value`, and the thread with `tx == 0` must return the total of its row. The others may return anything. Block sides are powers of two.
 
-`slots` is shared memory. It has only 8 places, enough for one store by each warp. The simulator's only shuffle is `shfl_down_sync`. `device=True` marks a function that kernels call.
+`slots` is shared memory. It has only 8 places, enough for one store by each warp. `device=True` marks a function that kernels call.
 """
 
 # %% [markdown]

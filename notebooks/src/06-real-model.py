@@ -28,7 +28,7 @@ A language model reads text as tokens, which are numbered pieces of words. It gi
 
 The model below is tiny and its **weights**, the numbers that training would set, are random. So it writes nonsense, but needs no download.
 
-For sense, change `llama.load()` to `llama.load(llama.SMOLLM2)`, and try your own prompt. That downloads 269 MB, once, and says what to install if anything is missing. Nothing later needs it.
+For sense, change `llama.load()` to `llama.load(llama.SMOLLM2)`, and try your own prompt. `generate` continues a text; to ask a question, call `llama.chat` instead. The trained model is a download of 269 MB, once. If it fails, the message says why, and you can carry on: nothing later needs it.
 """
 
 # %% tags=["slide"]

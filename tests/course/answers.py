@@ -1,5 +1,6 @@
 """Building right and wrong answers by editing the text of a right one."""
 
+import linecache
 import textwrap
 
 import numpy as np
@@ -13,6 +14,7 @@ def edited(text, *changes):
     for old, new in changes:
         assert old in text
         text = text.replace(old, new)
-    names = {"np": np, "cuda": cuda}
-    exec(text, names)
+    names, file = {"np": np, "cuda": cuda}, f"<cell {hash(text)}>"
+    linecache.cache[file] = 0, None, text.splitlines(keepends=True), file  # as a notebook does
+    exec(compile(text, file, "exec"), names)
     return names["answer"]

@@ -10,7 +10,7 @@ import numba
 import numpy as np
 import pytest
 
-from companion.course import check, cuda, guard, simulate
+from companion.course import check, guard
 from companion.course.feedback import Status
 
 
@@ -97,11 +97,14 @@ def test_compiling_is_not_taken_for_an_endless_loop(monkeypatch):
         def stuck():
             pass
 
-        numba.extending.overload(stuck)(lambda: time.sleep(60))
+        numba.extending.overload(stuck)(lambda: time.sleep(1) or (lambda: None))
         numba.njit(lambda: stuck())()
+        return "finished"
 
-    monkeypatch.setattr(guard, "TIME_LIMIT_S", 1)
-    assert "still compiling" in check("start.floor", compiles_slowly).message
+    monkeypatch.setattr(guard, "TIME_LIMIT_S", 0.5)
+    assert guard.guarded(compiles_slowly).value == "finished"
+    monkeypatch.setattr(guard, "PREPARING_LIMIT_S", 0.5)
+    assert "still compiling" in guard.guarded(compiles_slowly).problem
 
 
 def test_an_operation_that_never_lets_python_run_is_stopped_too(monkeypatch):
@@ -120,36 +123,3 @@ def test_the_learners_text_stays_text():
 def test_a_variable_that_cannot_be_copied_is_explained():
     lock = threading.Lock()
     assert "cannot be copied" in check("start.floor", lambda *args: lock).message
-
-
-def test_simulate_runs_device_functions_and_copies_results_back():
-    @cuda.jit(device=True)
-    def doubled(value):
-        return 2 * value
-
-    @cuda.jit
-    def kernel(x, out):
-        out[cuda.grid(1)] = doubled(x[cuda.grid(1)])
-
-    out = np.zeros(8)
-    simulate(kernel, 2, 2, np.arange(4.0), out[::2])
-    assert out.tolist() == [0, 0, 2, 0, 4, 0, 6, 0]
-
-
-def test_a_failed_simulation_changes_nothing(capsys):
-    def kernel(out):
-        out[cuda.grid(1)] = 1
-
-    out = np.zeros(3)
-    simulate(kernel, 1, 4, out)
-    assert "IndexError" in capsys.readouterr().out
-    assert not out.any()
-
-
-@pytest.mark.parametrize(
-    ("blocks", "threads", "message"),
-    [(0, 4, "blocks is 0"), (2.5, 4, "blocks is 2.5"), (1, 2048, "1024"), (999, 999, "at most")],
-)
-def test_an_impossible_launch_is_refused(blocks, threads, message):
-    with pytest.raises(ValueError, match=message):
-        simulate(spins, blocks, threads)

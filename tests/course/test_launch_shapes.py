@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from companion.bench import block_shapes, results
 from companion.course import check
 from companion.course import launch_shapes as lesson
-from companion.course.launch_shapes import cost, patches, recorded, rules
+from companion.course.launch_shapes import cost, grading, patches, recorded, rules
 from companion.kernels.reduce import history
 from tests.course.answers import edited
 
@@ -24,7 +24,10 @@ BLOCK_SUM = """
         if tx % 32 == 0:
             slots[warp] = value
         cuda.syncthreads()
-        return sum(slots[warp + i] for i in range(width // 32)) if tx == 0 else 0
+        total = 0.0
+        for i in range(width // 32 if tx == 0 else 0):
+            total += slots[warp + i]
+        return total
 """
 SHARE = """
     def answer(total, slots):
@@ -48,37 +51,39 @@ RULE = """
     ("change", "reply"),
     [
         (("", ""), "Passed"),
-        (("distance < width", "True"), "took in too much"),
+        (("distance < width", "True"), "not in that shuffle"),
         (("value += cuda", "cuda"), "add what it returns"),
-        (("distance < width", "distance < width and tx == 0"), "skips a shuffle"),
+        (("distance < width", "distance < width and tx == 0"), "a barrier or a shuffle"),
         (("width <= 32", "True"), "first warp's total"),
-        (("cuda.syncthreads()", "pass"), "no thread had filled"),
-        (("    cuda.syncthreads()", "        cuda.syncthreads()"), "skips a barrier"),
-        (("ty * width + tx", "tx"), "two rows share a slot"),
-        (("tx % 32 == 0", "True"), "any lane but a warp's first"),
+        (("cuda.syncthreads()", "pass"), "has a race"),
+        (("    cuda.syncthreads()", "        cuda.syncthreads()"), "a barrier or a shuffle"),
+        (("ty * width + tx", "tx"), "writes `slots[0]`"),
+        (("tx % 32 == 0", "True"), "has a race"),
         (("value, distance)", "value, distance / 1)"), "must be an integer"),
-        (("if tx == 0 else 0", "+ 0 * slots[tx % 32]"), "outside the 8 slots"),
+        (("return total", "return total + 0 * slots[tx % 32]"), "indexes `slots` with 8"),
+        (("(-1,", "(0xFFFF,"), "leaves out its own lane"),
+        (("(-1,", "((1 << min(width, 32)) - 1,"), "leaves out its own lane"),
         (("slots[warp] = value", "slots[warp] = slots[warp] = value"), "over budget"),
         (("return value", "return"), "returned no number"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_block_sums(change, reply):
-    assert reply in repr(check("launch.block-sum", edited(BLOCK_SUM, change)))
+    assert reply in repr(grading.grade_block_sum(edited(BLOCK_SUM, change)))
 
 
 @pytest.mark.parametrize(
     ("change", "reply"),
     [
         (("", ""), "Passed"),
-        (("cuda.syncthreads()  # first", "pass"), "second call's total"),
-        (("cuda.syncthreads()", "pass"), "second call's total"),
-        (("cuda.threadIdx.y", "0"), "its own slot"),
+        (("cuda.syncthreads()  # first", "pass"), "has a race"),
+        (("cuda.syncthreads()  # second", "pass"), "has a race"),
+        (("cuda.threadIdx.y", "0"), "writes `slots[0]`"),
     ],
     ids=str,
 )
 def test_sharing_a_total(change, reply):
-    assert reply in repr(check("launch.share", edited(SHARE, change)))
+    assert reply in repr(grading.grade_share(edited(SHARE, change)))
 
 
 @pytest.mark.parametrize(
@@ -99,6 +104,12 @@ def test_sharing_a_total(change, reply):
 )
 def test_launch_rules(change, reply):
     assert reply in repr(rules.grade_rule(edited(RULE, change)))
+
+
+def test_a_barrier_after_the_load_does_not_make_readers_wait():
+    load = "got = slots[cuda.threadIdx.y]; cuda.syncthreads(); return got"
+    changes = ("cuda.syncthreads()", "pass"), ("return slots[cuda.threadIdx.y]", load)
+    assert "has a race" in grading.grade_share(edited(SHARE, *changes)).message
 
 
 def test_upstreams_own_rule_does_not_pass():

@@ -4,8 +4,10 @@ import re
 
 import pytest
 
+from companion.course import launches
 from companion.course.checker import tasks
 from companion.course.feedback import Status
+from companion.course.specification import Specification
 from companion.course.tasks import Code
 from tests.course.lessons import solutions
 from tests.course.mutants import mutants
@@ -14,6 +16,14 @@ from tests.course.mutants import mutants
 SAME_LENGTHS = {r"strict=False": "`index` and `src` are of one length"}
 ONE_SIDED = {r"[<>]= [\d\[]": "each wrong version errs on the side that is still tested"}
 EQUIVALENT = {
+    "start.shared-memory": {r"t >= THREADS - 1": "no thread is past the last"},
+    "launch.block-sum": {
+        r"width >= 32": "one warp's slot does no harm",
+        r"\b3[13]\b": "a width is a power of two, and 8 slots hold 256 threads: 31 rounds alike",
+        r"13: if (True|tx >= 0)": "the others may return anything",
+        r"tx (% 32 )?<= 0": "an index is never negative",
+    },
+    "launch.share": {r"tx <= 0": "an index is never negative"},
     "counts.elide": SAME_LENGTHS | {r"counts\[cell\] <= 0": "a count is never negative"},
     "counts.wide-mean": SAME_LENGTHS,
     "counts.test": ONE_SIDED
@@ -30,7 +40,6 @@ EQUIVALENT = {
     },
     "super.test": ONE_SIDED,
 }
-SIMULATED = "start.first-kernel start.shared-memory launch.block-sum launch.share super.walker"
 
 
 def passes(task, function):
@@ -44,10 +53,12 @@ def test_every_coding_task_has_a_solution():
     assert set(solutions()) == {name for name, task in tasks().items() if isinstance(task, Code)}
 
 
-@pytest.mark.parametrize("task", [x for x in solutions() if x not in SIMULATED.split()])
-def test_each_mutant_fails_or_is_listed(task):
+@pytest.mark.parametrize("task", solutions())
+def test_each_mutant_fails_or_is_listed(task, monkeypatch):
     solution, listed = solutions()[task], EQUIVALENT.get(task, {})
     assert passes(task, solution.function())
+    monkeypatch.setattr(launches, "CAN_COMPILE", False)  # the verdict must not rest on a compiler
+    monkeypatch.setattr(Specification, "_cause", lambda *_: "")  # which changes no verdict
     tried = list(mutants(solution.cell, solution.lines))
     survivors = [line for line, cell in tried if passes(task, solution.function(cell))]
     assert len(tried) >= 8

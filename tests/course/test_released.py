@@ -28,7 +28,7 @@ RELEASED_IDS = """
 RELEASED_NAMES = {
     "course": "check cuda race simulate",
     "course.start_here": """
-        check_set_up explore_roofline explore_threads plot_kernels
+        check_set_up explore_roofline explore_threads plot_kernels try_a_slider
     """,
     "course.strided_gemm": """
         Case diff explore_cost explore_stores inner_loop plot_steps plot_versions review suspects

@@ -13,7 +13,6 @@ SPECIFICATIONS = {
     for lesson, folder in LESSONS.items()
     for name, value in vars(importlib.import_module(f"companion.course.{folder}.grading")).items()
     if isinstance(value, Specification)
-    and name not in ("SCALE_AND_ADD", "DIFFERENCES", "BLOCK_SUM", "SHARE", "WALKER")
 }
 DOUBLING = Specification(
     [1, 2, 3], lambda f, x: as_number(f(x)), lambda x: 2 * x, {lambda x: x * x: "squares."}
@@ -36,6 +35,6 @@ def test_the_smallest_failing_case_is_given_with_its_proven_cause():
     )
 
 
-@pytest.mark.parametrize("results", itertools.product([1], [4, 5], [6, 8]))
+@pytest.mark.parametrize("results", [*itertools.product([1], [4, 5], [6, 8])])
 def test_agreeing_with_a_mistake_on_some_cases_proves_nothing(results):
     assert DOUBLING.fault(lambda x: results[x - 1]) == "With 1, the result should be 2 and is 1."

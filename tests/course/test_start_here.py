@@ -4,8 +4,9 @@ import pytest
 
 from companion.course import check
 from companion.course.feedback import Status
-from companion.course.start_here.grading import grade_floor
+from companion.course.start_here.grading import grade_differences, grade_floor, grade_scale_and_add
 from companion.course.start_here.threads import NO_THREAD, PAST_THE_END, WORKING, lanes_of
+from companion.hardware.cuda import CAN_COMPILE
 from tests.course.answers import edited
 
 SCALE_AND_ADD = """
@@ -53,20 +54,23 @@ def test_other_right_kernels_pass():
 @pytest.mark.parametrize(
     ("change", "diagnosis"),
     [
-        (("i >= x.size", "i > x.size"), "in thread 1 of block 1. A GPU would not tell you"),
+        (("i >= x.size", "i > x.size"), "Thread 1 of block 1 indexes `x` with 5"),
+        (("cuda.grid(1)", "cuda.grid(1) - 1"), "indexes `x` with -1"),
         (("cuda.grid(1)", "cuda.threadIdx.x"), "starts from 0 in every block"),
-        (("cuda.grid(1)", "cuda.blockIdx.x * 4 + cuda.threadIdx.x"), "blocks of 32"),
-        (("y[i] = x", "for i in range(len(x)): y[i] = x"), "needs no loop"),
-        (("y[i] = x", "z = x"), "Nothing was stored"),
+        (("cuda.grid(1)", "cuda.blockIdx.x * 4 + cuda.threadIdx.x"), "assumes blocks of 4"),
+        (("y[i] = x", "for i in range(len(x)): y[i] = x"), "has a race"),
+        (("y[i] = x", "for i in range(len(x) * (i == 0)): y[i] = x"), "from one thread"),
+        (("y[i] = x", "z = x"), "stores nothing"),
+        (("y[i] = x", "while True: z = x"), "does not end"),
         ((" + y[i]", " + y[i]; return y"), "cannot return a value"),
         (("x[i] * a", "x[i] * b"), "is not defined` in thread 0 of block 0"),
-        (("cuda.grid(1)", "cuda.blockIdx * cuda.blockDim"), "write `cuda.blockIdx.x`"),
-        (("x[i] * a", "x * a"), "whole array"),
-        ((" + y[i]", ""), "that is there"),
+        (("cuda.grid(1)", "cuda.blockIdx * cuda.blockDim"), "write 'cuda.blockIdx.x'"),
+        (("x[i] * a", "x * a"), "all of 'x'"),
+        ((" + y[i]", ""), "Add to what is there"),
     ],
 )
 def test_wrong_first_kernels(change, diagnosis):
-    feedback = check("start.first-kernel", edited(SCALE_AND_ADD, change))
+    feedback = grade_scale_and_add(edited(SCALE_AND_ADD, change))
     assert feedback.status is Status.NOT_YET
     assert diagnosis in feedback.message
 
@@ -74,21 +78,46 @@ def test_wrong_first_kernels(change, diagnosis):
 @pytest.mark.parametrize(
     ("change", "diagnosis"),
     [
-        (("cuda.syncthreads()", "pass"), "syncthreads"),
-        (("cuda.syncthreads()", "if i <= last: cuda.syncthreads()"), "thread 5 of block 1 skips"),
-        (("tile[t] = x[i]", "tile[i] = x[i]"), "with `t`, not `i`"),
-        (("if i <= last", "if i < last"), "last value of `x`"),
-        (("t == 0", "False"), "Who fills the last slot?"),
-        (("min(i + 8, last)", "i + 8"), "reached outside an array"),
-        (("tile[t + 1] - tile[t]", "tile[t] - tile[t + 1]"), "sign"),
+        (("cuda.syncthreads()", "pass"), "has a race"),
+        (("cuda.syncthreads()", "tile[t + 1] = x[min(i + 1, last)] + 1"), "has a race"),
+        (("cuda.syncthreads()", "if i <= last: cuda.syncthreads()"), "thread 5 of block 1"),
+        (("cuda.syncthreads()", "cuda.syncthreads() if t else cuda.syncthreads()"), "a barrier"),
+        (("tile[t] = x[i]", "tile[i] = x[i]"), "indexes `tile` with 9"),
+        (("tile[t + 1] - tile[t]", "tile[t] - tile[t - 1]"), "indexes `tile` with -1"),
+        (("if i <= last", "if i < last"), "`tile[7]` at line 11, which was never given"),
+        (("t == 0", "False"), "`tile[8]` at line 11, which was never given"),
+        (("min(i + 8, last)", "i + 8"), "Line 8 is `tile[8] = x[i + 8]`"),
+        (("tile[t + 1] - tile[t]", "tile[t] - tile[t + 1]"), "wrong way round"),
         (("tile[t + 1] - tile[t]", "x[i + 1] - tile[t]"), "over budget"),
-        (("i < last", "i < last - 1"), "No thread stored it"),
+        (("i < last", "i < last - 1"), "stops one short"),
+        (("array(9,", "array(cuda.blockDim.x + 1,"), "must be a constant"),
     ],
 )
 def test_wrong_differences(change, diagnosis):
-    feedback = check("start.shared-memory", edited(DIFFERENCES, change))
+    feedback = grade_differences(edited(DIFFERENCES, change))
     assert feedback.status is Status.NOT_YET
     assert diagnosis in feedback.message
+
+
+@pytest.mark.parametrize(
+    "loads",
+    [
+        "tile[t] = x[min(i, last)]; tile[t + 1] = x[min(i + 1, last)]",
+        "for j in range(9 * (t == 0)): tile[j] = x[min(i + j, last)]",
+    ],
+)
+def test_a_tile_needs_its_barrier_whoever_fills_it(loads):
+    changes = ("if i <= last:", "if True:"), ("tile[t] = x[i]", loads), ("t == 0:", "False:")
+    feedback = grade_differences(edited(DIFFERENCES, *changes, ("cuda.syncthreads()", "pass")))
+    assert feedback.status is Status.NOT_YET
+
+
+@pytest.mark.skipif(not CAN_COMPILE, reason="NVIDIA has no compiler for this machine")
+def test_what_no_gpu_can_run_does_not_pass():
+    feedback = grade_scale_and_add(
+        edited(SCALE_AND_ADD, ("x[i] * a", "sum(x[i] for _ in 'a') * a"))
+    )
+    assert "does not compile for a GPU" in feedback.message
 
 
 def test_lanes_of_a_launch():

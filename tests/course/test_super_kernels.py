@@ -6,6 +6,7 @@ from companion.bench import results
 from companion.bench.super_kernel import REPLAYED
 from companion.course import check
 from companion.course import super_kernels as lesson
+from companion.course.checker import tasks
 from companion.course.super_kernels import grading, timeline
 from tests.course.answers import edited
 
@@ -125,14 +126,14 @@ def test_splits(groups, reply):
     ("change", "reply"),
     [
         (("", ""), "Passed"),
-        (("cuda.syncthreads()", "pass"), "One op works"),
-        (("cuda.syncthreads()", "t and cuda.syncthreads()"), "every barrier"),
-        (("t + shift", "t - shift"), "Each row of the table"),
+        (("cuda.syncthreads()", "pass"), "has a race"),
+        (("cuda.syncthreads()", "t and cuda.syncthreads()"), "a barrier or a shuffle"),
+        (("t + shift", "t - shift"), "looks to the left"),
     ],
     **ids,
 )
 def test_walkers(change, reply):
-    assert reply in repr(check("super.walker", edited(WALKER, change)))
+    assert reply in repr(tasks()["super.walker"].grade(edited(WALKER, change)))
 
 
 def test_the_model_gains_on_tiny_ops_and_loses_on_large_ones():

@@ -13,9 +13,9 @@ from companion.graph import examples
 from companion.graph.marks import Marks
 from companion.graph.nodes import _needed
 from companion.graph.random_graphs import random_graph, random_inputs
-from companion.hardware.cuda import SIMULATED
 from companion.hardware.floats import BFLOAT16
 from companion.kernels.nn import formulas
+from tests.devices import EMULATED
 from tests.graph.reference import reference
 
 large = pytest.mark.large
@@ -36,10 +36,10 @@ def copies(inputs):
     return {name: x.copy() for name, x in inputs.items()}
 
 
-@settings(max_examples=2 if SIMULATED else 60)
+@settings(max_examples=2 if EMULATED else 60)
 @given(st.integers(0, 10_000), st.booleans(), st.data())
 def test_any_partition_gives_the_unfused_results(run, device, seed, fuse, data):
-    outputs = random_graph(seed, steps=3 if SIMULATED else 6)
+    outputs = random_graph(seed, steps=3 if EMULATED else 6)
     inputs = random_inputs(outputs)
     for tensor in _needed(outputs):
         tensor.marks = data.draw(MARKS)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from companion import Graph
 from companion.graph import PATTERNS, Pattern, elementwise, examples, random_graphs
 from companion.kernels.nn import formulas
-from tests.devices import SIMULATED
+from tests.devices import EMULATED
 from tests.graph.reference import OPS
 from tests.kernels.views import scrambled
 
@@ -30,7 +30,7 @@ def test_each_pattern_is_one_launch(verify, name, shape):
 
 @given(st.integers(0, 2**32))
 def test_random_graphs_give_the_same_results_fused(verify, seed):
-    verify(random_graphs.random_graph(seed, steps=2 if SIMULATED else 4), tolerance=2e-5)
+    verify(random_graphs.random_graph(seed, steps=2 if EMULATED else 4), tolerance=2e-5)
 
 
 @pytest.mark.parametrize("name", ["multi_add", "multi_mul", "unary_mul", "relu_square"])
@@ -71,7 +71,7 @@ def test_a_run_of_adds_keeps_its_order_and_its_overflow(run, device, fuse):
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("op", formulas.UNARY)
 def test_unary_ops_over_their_whole_range(run, device, op):
-    g, sizes = Graph(), np.geomspace(1e-12, 15, 40 if SIMULATED else 4000)
+    g, sizes = Graph(), np.geomspace(1e-12, 15, 40 if EMULATED else 4000)
     x = F32([*sizes, *-sizes, 0, 80, 90, -90, 1e18, -1e18, np.inf, np.nan])
     (got,) = run(g.compile([getattr(g, op)(g.input("x", len(x)))], device=device), {"x": x})
     assert_allclose(got, OPS[op](x.astype(np.float64)), rtol=2e-6, atol=1e-30)

@@ -5,7 +5,7 @@ import pytest
 from numba import boolean, float32, float64, int16, int32, int64, types, uint16
 
 from companion.bench import gpu as ceilings
-from companion.hardware.cuda import CAN_COMPILE, compile_to_ptx
+from companion.hardware.cuda import CAN_COMPILE
 from companion.kernels.combining import AMAX, MEAN, SUM
 from companion.kernels.gemm import gpu_passes, gpu_small, gpu_steps, gpu_tiled
 from companion.kernels.nn import calls, formulas, gpu_attention, gpu_rows, gpu_super
@@ -13,8 +13,9 @@ from companion.kernels.nn import gpu as nn
 from companion.kernels.reduce import gpu_dense, gpu_planned
 from companion.kernels.scatter import gpu_global, gpu_shared
 from companion.kernels.statistics import gpu as statistics
+from tests.compiling import ptx_file
 
-pytestmark = pytest.mark.skipif(not CAN_COMPILE, reason="needs the gpu extra")
+pytestmark = pytest.mark.skipif(not CAN_COMPILE, reason="NVIDIA has no compiler for this machine")
 
 PAIR = types.UniTuple(int64, 2)
 F32 = float32[::1]
@@ -175,7 +176,7 @@ KERNELS = {
 @pytest.mark.parametrize("name", KERNELS)
 def test_instructions(name):
     kernel, signature, wanted = KERNELS[name]
-    ptx = compile_to_ptx(kernel, signature, (9, 0))
+    ptx = ptx_file(kernel, signature, (9, 0)).read_text()
     assert [instruction for instruction in wanted if instruction not in ptx] == []
     assert ".local" not in ptx, "an array has left the registers"
     assert "float64" in name or ".f64" not in ptx, "float32 arithmetic was promoted"
@@ -184,8 +185,8 @@ def test_instructions(name):
 def test_an_older_gpu_gets_plain_16_byte_loads(python):
     """In a new process, because a device function is compiled once, for one generation."""
     ptx = python("""
-        from tests.kernels.test_ptx import KERNELS, compile_to_ptx
-        print(compile_to_ptx(*KERNELS["tiled"][:2], (7, 5)))
+        from tests.kernels.test_ptx import KERNELS, ptx_file
+        print(ptx_file(*KERNELS["tiled"][:2], (7, 5)).read_text())
     """)
     assert "ld.global.v4" in ptx
     assert "cp.async" not in ptx

@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from companion import llama
-from companion.hardware.cuda import SIMULATED
 from companion.llama import Changes, Config, Decoder
-from tests.devices import needs_gpu
+from tests.devices import EMULATED, needs_gpu
 from tests.graph.interrupts import interrupt
 from tests.llama import reference
 
@@ -136,8 +135,8 @@ def test_bad_input_is_named_and_changes_nothing(call, error, cause):
     assert decoder.length == 0
 
 
-@pytest.mark.skipif(not SIMULATED, reason="the simulator's own test runs this")
-def test_a_tiny_model_in_the_simulator():
+@pytest.mark.skipif(not EMULATED, reason="kernels/test_emulated.py runs this")
+def test_a_tiny_model_emulated():
     model = llama.seeded(Config(1, 4, 4, 1, 1, 4))
     decoder = Decoder(
         model, "gpu", context=3, repetition_penalty=1, changes=Changes(launches="super kernel")

@@ -1,16 +1,15 @@
 """Grading lesson 03's device functions."""
 
-import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from companion.course.feedback import Feedback, not_yet, passed
+from companion.course.guard import where
+from companion.course.launches import kernel_fault, launch
 from companion.course.specification import Fault, Function, Specification
-from companion.course.tracing import Counted
 from companion.hardware.cuda import cuda
 from companion.hardware.limits import ALL_LANES, WARP
-from companion.hardware.simulator import BarrierError, launch
 
 SLOTS = 8
 
@@ -28,24 +27,31 @@ class Block(NamedTuple):
         return shuffled[::4].reshape(calls, self.y, self.x) + 1.5
 
 
-def _call_in_turn(function: Function, values: list, slots: Any, results: list) -> None:
-    tx, ty = cuda.threadIdx.x, cuda.threadIdx.y
-    for given, found in zip(values, results, strict=True):
-        found[ty][tx] = function(given[ty][tx], slots)
+def _caller(answer: Any) -> Function:
+    function = cuda.jit(getattr(answer, "py_func", answer), device=True)
+
+    def call_in_turn(values: Any, results: Any) -> None:
+        slots = cuda.shared.array(SLOTS, np.float64)
+        tx, ty = cuda.threadIdx.x, cuda.threadIdx.y
+        for call in range(len(values)):
+            result = function(values[call, ty, tx], slots)
+            if tx < results.shape[2]:
+                results[call, ty, tx] = result
+        cuda.syncthreads()  # a real caller goes on, so a thread that has returned has not exited
+
+    return call_in_turn
 
 
-def _run(function: Function, block: Block, calls: int) -> tuple[np.ndarray, int]:
-    """One block calls it that many times. Gives each result, and the number of stores."""
-    values, slots = block.values(calls), Counted("slots", np.full(SLOTS, np.nan))
-    results = np.full(values.shape, None).tolist()
-    function = cuda.jit(getattr(function, "py_func", function), device=True)
+def _run(function: Function, block: Block, calls: int, readers: int) -> tuple[np.ndarray, int]:
+    """Gives what each row's first `readers` get from each call, and the stores to `slots`."""
+    results = np.full((calls, block.y, readers), np.nan)
     try:
-        launch(_call_in_turn, 1, tuple(block), function, values.tolist(), slots, results)
-    except BarrierError as error:
-        raise Fault(f"can hang a GPU: {error}") from None
-    if not all(isinstance(row[0], numbers.Real) for found in results for row in found):
-        raise Fault("returned no number from thread 0 of a row")
-    return np.array(results, float), len(slots.writers)
+        accesses = launch(function, 1, tuple(block), block.values(calls), results, caller=_caller)
+    except TypeError as error:
+        if "cannot hold" in str(error) and not where(error):
+            raise Fault(f"returned no number {error.__notes__[0]}") from None
+        raise
+    return results, accesses.count("write").total()
 
 
 def _block_sum(slip: str = "") -> Function:
@@ -54,7 +60,7 @@ def _block_sum(slip: str = "") -> Function:
         distance = (WARP if slip == "whole warp" else min(width, WARP)) // 2
         while distance > (slip == "stops at 2"):
             theirs = cuda.shfl_down_sync(ALL_LANES, value, distance)
-            value = theirs if slip == "replaces" else value + theirs
+            value = theirs if slip == "replaces" else value + theirs * (slip != "discards")
             distance //= 2
         if width > WARP and slip != "one warp":
             warps = width // WARP
@@ -74,11 +80,12 @@ BLOCK_SUM = Specification(
         Block(*sides)
         for sides in [(2, 1), (8, 1), (32, 1), (1, 4), (4, 8), (8, 16), (64, 1), (64, 2), (128, 2)]
     ],
-    lambda block_sum, block: _run(block_sum, block, 1)[0][0, :, 0],
+    lambda block_sum, block: _run(block_sum, block, calls=1, readers=1)[0][0, :, 0],
     _block_sum(),
     {
-        lambda value, slots: value: "returns each thread's own value. A shuffle changes nothing: "
-        "add what it returns.",
+        lambda value, slots: value: "returns each thread's own value. Shuffle, and add the result.",
+        _block_sum("discards"): "discards each shuffled value. A shuffle changes nothing: add what "
+        "it returns.",
         _block_sum("replaces"): "replaces its value with each shuffled one, as `=` does. Add them.",
         _block_sum("stops at 2"): "leaves out the last shuffle. The distance halves down to 1, and "
         "1 is included.",
@@ -94,10 +101,11 @@ BLOCK_SUM = Specification(
 
 
 def grade_block_sum(block_sum: Function) -> Feedback:
-    if fault := BLOCK_SUM.fault(block_sum):
+    if fault := kernel_fault(BLOCK_SUM, block_sum):
         return not_yet(fault)
     for block in BLOCK_SUM.cases:
-        stores, warps = _run(block_sum, block, 1)[1], -(-block.x * block.y // WARP)
+        stores = _run(block_sum, block, calls=1, readers=1)[1]
+        warps = -(-block.x * block.y // WARP)
         if stores > warps:
             return not_yet(
                 f"Right values, over budget: {stores} stores to `slots` with {block}, which has "
@@ -119,7 +127,7 @@ def _share(total: Any, slots: Any) -> Any:
 
 SHARE = Specification(
     [Block(4, 1), Block(4, 2), Block(64, 1), Block(64, 2)],
-    lambda share, block: _run(share, block, 2)[0].T,
+    lambda share, block: _run(share, block, calls=2, readers=block.x)[0].T,
     _share,
     {lambda total, slots: total: "returns each thread's own `total`. Return the one in the slot."},
     "what thread ({}, {}) gets from call {}, counting from 0,",
@@ -127,6 +135,6 @@ SHARE = Specification(
 
 
 def grade_share(share: Function) -> Feedback:
-    if fault := SHARE.fault(share):
+    if fault := kernel_fault(SHARE, share):
         return not_yet(fault)
     return passed("One barrier makes readers wait for the writer; the other, the writer for them.")

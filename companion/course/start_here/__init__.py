@@ -9,10 +9,10 @@ from companion import gemm
 from companion.course.feedback import Feedback, not_yet, passed
 from companion.course.measure import with_progress
 from companion.course.start_here.roofline import explore_roofline, plot_kernels
-from companion.course.start_here.threads import explore_threads
+from companion.course.start_here.threads import explore_threads, try_a_slider
 from companion.hardware.cuda import gpu_name, why_no_gpu
 
-__all__ = ["check_set_up", "explore_roofline", "explore_threads", "plot_kernels"]
+__all__ = ["check_set_up", "explore_roofline", "explore_threads", "plot_kernels", "try_a_slider"]
 
 
 def check_set_up() -> Feedback:

@@ -1,16 +1,14 @@
 """Grading lesson 00's functions."""
 
 import math
-from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from companion.course.feedback import Feedback, not_yet, passed
+from companion.course.launches import kernel_fault, launch
 from companion.course.specification import Fault, Function, Specification, as_number
-from companion.course.tracing import Counted
 from companion.hardware.cuda import cuda
-from companion.hardware.simulator import BarrierError, launch
 
 TILE_THREADS = 8
 
@@ -71,19 +69,13 @@ class Launch(NamedTuple):
     def values(self, seed: int) -> np.ndarray:
         return np.random.default_rng(seed).permutation(np.arange(11, 99))[: self.length] / 4
 
-    def run(self, kernel: Any, *args: Any) -> None:
-        try:
-            launch(kernel, self.blocks, self.threads, *args)
-        except BarrierError as error:
-            raise Fault(f"can hang a GPU: {error}") from None
-
 
 def _scaled_and_added(kernel: Any, case: Launch) -> np.ndarray:
-    x, y = Counted("x", case.values(1)), Counted("y", case.values(2))
-    case.run(kernel, 1.5, x, y)
-    if max(Counter(y.writers).values(), default=0) > 1:
+    y = case.values(2)
+    accesses = launch(kernel, case.blocks, case.threads, 1.5, case.values(1), y)
+    if max(accesses.count("write", argument=2).values(), default=0) > 1:
         raise Fault("stored several values from one thread, where each thread should store one")
-    return y.values
+    return y
 
 
 def _scale_and_add(
@@ -122,15 +114,16 @@ SCALE_AND_ADD = Specification(
 
 
 def grade_scale_and_add(kernel: Any) -> Feedback:
-    if fault := SCALE_AND_ADD.fault(kernel):
+    if fault := kernel_fault(SCALE_AND_ADD, kernel):
         return not_yet(fault)
     return passed("One thread for each value, and those past the end do nothing.")
 
 
-def _run_differences(kernel: Any, case: Launch) -> tuple[Counted, Counted]:
-    x, out = Counted("x", case.values(3)), Counted("out", np.full(case.length - 1, np.nan))
-    case.run(kernel, x, out)
-    return x, out
+def _run_differences(kernel: Any, case: Launch) -> tuple[np.ndarray, int]:
+    """Gives `out`, and the number of loads from `x`."""
+    out = np.full(case.length - 1, np.nan)
+    accesses = launch(kernel, case.blocks, case.threads, case.values(3), out)
+    return out, accesses.count("read", argument=0).total()
 
 
 def _differences(slip: str = "") -> Function:
@@ -149,8 +142,8 @@ def _differences(slip: str = "") -> Function:
 
 
 DIFFERENCES = Specification(
-    [Launch(length, TILE_THREADS) for length in (8, 13, 9, 17, 27)],
-    lambda kernel, case: _run_differences(kernel, case)[1].values,
+    [Launch(length, TILE_THREADS) for length in (8, 13, 9, 10, 17, 27)],
+    lambda kernel, case: _run_differences(kernel, case)[0],
     _differences(),
     {
         lambda x, out: None: "stores nothing. Assign to `out[i]`.",
@@ -164,10 +157,10 @@ DIFFERENCES = Specification(
 
 
 def grade_differences(kernel: Any) -> Feedback:
-    if fault := DIFFERENCES.fault(kernel):
+    if fault := kernel_fault(DIFFERENCES, kernel):
         return not_yet(fault)
     for case in DIFFERENCES.cases:
-        loads, budget = sum(_run_differences(kernel, case)[0].loads), case.length + case.blocks
+        loads, budget = _run_differences(kernel, case)[1], case.length + case.blocks
         if loads > budget:
             return not_yet(
                 f"Right values, over budget: {loads} loads from `x` with {case}, where "

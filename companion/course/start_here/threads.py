@@ -70,3 +70,16 @@ def explore_threads() -> Explorer:
         "One thread too many": {"length": 128, "threads": 33},
     }
     return Explorer(_draw, 2.6, controls, presets)
+
+
+def _draw_row(figure: Figure, threads: int) -> Caption:
+    axes = figure.subplots()
+    colours = [BLUE if lane < threads else PALE_GREY for lane in range(WARP)]
+    axes.bar(range(WARP), 1, color=colours)
+    axes.set_axis_off()
+    return Caption(MODELLED, f"Blue squares: {threads}. If that follows the slider, widgets work.")
+
+
+def try_a_slider() -> Explorer:
+    controls = {"threads": slider("Drag me", range(WARP + 1))}
+    return Explorer(_draw_row, 0.45, controls, {"A few": {"threads": 4}, "All": {"threads": WARP}})

@@ -136,7 +136,7 @@ def _run_tiled(kernel: Function, sizes: Sizes) -> tuple[np.ndarray, int]:
     a = Counted("a", rng.uniform(1, 9, (m, k)).round(1))
     b = Counted("b", rng.uniform(1, 9, (k, n)).round(1))
     kernel(a, b, c := np.full((m, n), np.nan))
-    return c, sum(a.loads + b.loads)
+    return c, a.loads + b.loads
 
 
 def _tiled(product: Function = np.matmul, side: int = 1) -> Function:

@@ -7,12 +7,12 @@ import numpy as np
 
 from companion import can_join_super_kernel
 from companion.course.feedback import Feedback, not_attempted, not_yet, passed
+from companion.course.launches import kernel_fault, launch
 from companion.course.mutation import grade_test
-from companion.course.specification import Fault, Function, Specification, as_truth
+from companion.course.specification import Function, Specification, as_truth
 from companion.course.super_kernels.lanes import TWO_STREAMS, scopes_of
 from companion.course.super_kernels.patches import FLAGS, ROWS, SUSPECTS, new_pass
 from companion.hardware.cuda import cuda
-from companion.hardware.simulator import BarrierError, launch
 
 
 def _describe(row: dict[str, bool]) -> str:
@@ -128,10 +128,7 @@ class Scope(NamedTuple):
 
 def _memory_after(walk: Any, scope: Scope) -> np.ndarray:
     memory = np.random.default_rng(0).integers(1, 99, (4, scope.threads)).astype(np.float32)
-    try:
-        launch(walk, 1, scope.threads, scope.table, memory)
-    except BarrierError as error:
-        raise Fault(f"can hang a GPU: {error}") from None
+    launch(walk, 1, scope.threads, scope.table, memory)
     return memory
 
 
@@ -163,6 +160,6 @@ WALKER = Specification(
 
 
 def grade_walker(walk: Any) -> Feedback:
-    if fault := WALKER.fault(walk):
+    if fault := kernel_fault(WALKER, walk):
         return not_yet(fault)
     return passed("That is a super kernel: a loop, a table and a barrier.")

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from companion import Plan, reduce
 from companion.kernels.reduce import gpu
-from tests.devices import SIMULATED, needs_gpu
+from tests.devices import EMULATED, needs_gpu
 from tests.kernels.views import scrambled
 
 F32 = np.float32
@@ -47,8 +47,8 @@ def assert_right(got, x, op, axis, keepdims=False):
 
 
 def random_case(rng):
-    most = 300 if SIMULATED else 20_000
-    shape = rng.choice([1, 2, 3, 8, 13, 36, 70, 300, 1100], rng.integers(0, 3 if SIMULATED else 6))
+    most = 300 if EMULATED else 20_000
+    shape = rng.choice([1, 2, 3, 8, 13, 36, 70, 300, 1100], rng.integers(0, 3 if EMULATED else 6))
     while math.prod(shape) > most:
         shape[rng.integers(len(shape))] = rng.integers(1, 4)
     axes = [axis - rng.choice([0, len(shape)]) for axis in range(len(shape)) if rng.random() < 0.5]
@@ -169,7 +169,7 @@ def test_accuracy_does_not_depend_on_the_axis(run, strategy):
 
 
 @pytest.mark.parametrize("strategy", ["tuned", "merged"])
-@pytest.mark.parametrize("n", [2, 3, 8] if SIMULATED else [2, 3, 4, 5, 8, 17, 33, 130])
+@pytest.mark.parametrize("n", [2, 3, 8] if EMULATED else [2, 3, 4, 5, 8, 17, 33, 130])
 def test_a_nan_wins_wherever_it_is(run, n, strategy):
     """After microsoft/onnxruntime#10514."""
     x = np.tile(np.arange(n, dtype=F32), (n + 1, 1))

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from companion import scatter_reduce
 from companion.kernels.scatter import gpu
-from tests.devices import SIMULATED, on_cpu
+from tests.devices import EMULATED, on_cpu
 from tests.kernels.scatter.reference import reference
 from tests.kernels.views import scrambled
 
@@ -47,11 +47,11 @@ def assert_right(got, want):
 
 
 @on_both_kernels
-@pytest.mark.parametrize("dtype", TYPES[:3] if SIMULATED else TYPES)
+@pytest.mark.parametrize("dtype", TYPES[:3] if EMULATED else TYPES)
 @given(st.integers(0, 2**32))
 def test_any_rank_dim_and_view(run, dtype, seed):
     rng = np.random.default_rng(seed)
-    shape = rng.integers(1, 3 if SIMULATED else 5, rng.integers(1, 3 if SIMULATED else 6))
+    shape = rng.integers(1, 3 if EMULATED else 5, rng.integers(1, 3 if EMULATED else 6))
     dim = int(rng.integers(-len(shape), len(shape)))
     index_shape = np.maximum(1, shape - (rng.random(len(shape)) < 0.2))
     shape[dim], index_shape[dim] = rng.choice([1, 3, 40, 40]), rng.choice([1, 4, 8, 9])

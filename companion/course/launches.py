@@ -1,0 +1,103 @@
+"""Running an exercise's CUDA kernel on the emulator, where any finding fails it."""
+
+import inspect
+import linecache
+import re
+from collections import Counter
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+
+from companion.course.specification import Fault, Function, Specification
+from companion.emulator import CompileError, Finding
+from companion.emulator.checking.trace import Event
+from companion.emulator.routes.numba import NumbaKernel
+from companion.hardware.cuda import CAN_COMPILE
+from companion.resources import PACKAGE
+
+BUDGET = 20_000_000  # several times what any solution needs, and a second or two of an endless loop
+_HEADLINES = {
+    "race": "has a race",
+    "out_of_bounds": "reaches outside an array",
+    "misaligned": "makes a misaligned access",
+    "uninitialized": "uses a value that nothing has set",
+    "divergent_barrier": "misuses a barrier or a shuffle",
+    "endless": "does not end",
+}
+
+
+def told(finding: Finding) -> str:
+    """It follows "The kernel". A notebook shows no line numbers, so the lines are quoted."""
+    story = re.sub(r" \(called from line \d+ of grading\.py\)", "", finding.story)
+    story = re.sub(r"line \d+ of grading\.py", "the check's own kernel", story)
+    story = re.sub(r" If that loop does end.*", "", story)
+    theirs = sorted(line for line in finding.lines if not line.file.startswith(str(PACKAGE)))
+    if len({line.file for line in theirs}) == 1:
+        story = story.replace(f" of {PurePath(theirs[0].file).name}", "")
+    texts = {line.number: linecache.getline(*line).strip() for line in theirs}
+    quoted = "".join(f"\nLine {number} is `{text}`" for number, text in texts.items() if text)
+    return f"{_HEADLINES[finding.kind]}. {story}{quoted}"
+
+
+@dataclass(frozen=True)
+class _Compiled:
+    """Marks an answer that `launch` must compile."""
+
+    function: Function
+
+
+def _itself(function: Function) -> Function:
+    return function
+
+
+@lru_cache(maxsize=4)
+def _loaded(answer: Any, caller: Function) -> NumbaKernel:
+    if isinstance(answer, _Compiled):
+        return NumbaKernel(caller(answer.function))
+    return NumbaKernel(caller(answer), as_python=True)
+
+
+@dataclass(frozen=True)
+class Accesses:
+    events: list[Event]
+    arguments: list[str]  # as the learner names them
+
+    def count(self, action: str, argument: int | None = None) -> Counter[tuple[int, int]]:
+        """How often each (block, thread) did that to an argument, or else to shared memory."""
+        return Counter(
+            who
+            for event in self.events
+            if event.action == action
+            and (event.is_shared if argument is None else event.array == self.arguments[argument])
+            for who in zip(event.blocks, event.threads, strict=True)
+        )
+
+
+def launch(
+    answer: Any, blocks: Any, threads: Any, *args: Any, caller: Function = _itself
+) -> Accesses:
+    """For a device function, `caller` makes the kernel that calls it."""
+    try:
+        run = _loaded(answer, caller)[blocks, threads](*args, budget=BUDGET, trace=True)
+    except CompileError as error:
+        reason = str(error).partition(": ")[2]
+        raise Fault(f"is right as Python, but does not compile for a GPU: {reason}") from None
+    if run.findings:
+        kinds = sorted({finding.kind for finding in run.findings})
+        results = [arg.tobytes() for arg in args if isinstance(arg, np.ndarray)]
+        raise Fault(told(run.findings[0]), evidence=(kinds, results))
+    function = getattr(answer, "function", answer)
+    names = inspect.signature(getattr(function, "py_func", function)).parameters
+    return Accesses(run.trace or [], list(names))
+
+
+def kernel_fault(specification: Specification, answer: Function) -> str | None:
+    """As Python first, so that every laptop gives the same reasons, and then compiled."""
+    fault = specification.fault(answer)
+    if fault or not CAN_COMPILE:
+        return fault
+    compiled: Any = _Compiled(answer)
+    return specification.fault(compiled)

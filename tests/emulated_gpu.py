@@ -1,0 +1,152 @@
+"""A GPU made of the emulator. It stands in for NVIDIA's driver, so everything above that is real.
+
+Its memory is this process's. Work runs as it is queued, unless a graph is capturing it. A finding
+fails the launch.
+"""
+
+import contextlib
+import ctypes
+import itertools
+import weakref
+from functools import cache
+from types import SimpleNamespace
+
+import numpy as np
+from cuda.bindings import driver
+
+from companion.emulator import load
+from companion.hardware import launch, numba_ptx, queue
+from companion.hardware.cuda import cuda
+from tests.compiling import ptx_file
+
+SMS, THREADS_PER_SM = 4, 2048  # few, so that small inputs fill the chip and take every path
+_allocations = weakref.WeakValueDictionary()  # by address
+_capturing = {}  # for each stream, its work so far
+
+
+def _allocate(size):
+    """Aligned as on a GPU, and full of NaNs."""
+    room = bytearray(b"\xff" * (size + 256))
+    skipped = -np.frombuffer(room, np.uint8).ctypes.data % 256
+    memory = np.frombuffer(memoryview(room)[skipped : skipped + size], np.uint8)
+    _allocations[memory.ctypes.data] = memory
+    return memory
+
+
+def _array_at(address, length, dtype):
+    for start, memory in list(_allocations.items()):
+        if start <= address and address + length * dtype.itemsize <= start + len(memory):
+            return np.ndarray(length, dtype, memory, address - start)
+    assert not length, f"{length} values at {address:#x} are in no one allocation"
+    return np.zeros(0, dtype)
+
+
+class DeviceArray:
+    def __init__(self, shape, dtype=np.float64, stream=0):
+        size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        self._values = np.ndarray(shape, dtype, _allocate(size))
+        self.shape, self.dtype = self._values.shape, self._values.dtype
+        self.__cuda_array_interface__ = self._values.__array_interface__
+
+    @classmethod
+    def of(cls, values):
+        array = cls(values.shape, values.dtype)
+        array._values[...] = values
+        return array
+
+    def copy_to_host(self):
+        return self._values.copy()
+
+
+def _enqueue(stream, work):
+    _capturing[stream].append(work) if stream in _capturing else work()
+
+
+class Driver:
+    """Each function gives its result, if it has one. `install` adds the status."""
+
+    def __init__(self):
+        self.scratch = {}
+
+    def cuMemAllocFromPoolAsync(self, size, pool, stream):
+        memory = _allocate(size)
+        self.scratch[memory.ctypes.data] = memory
+        _enqueue(stream, lambda: memory.fill(255))  # a graph keeps it alive
+        return memory.ctypes.data
+
+    def cuMemFreeAsync(self, address, stream):
+        del self.scratch[address]
+
+    def cuMemsetD8Async(self, address, value, size, stream):
+        _enqueue(stream, lambda: _array_at(address, size, np.dtype("u1")).fill(value))
+
+    def cuMemcpyHtoDAsync(self, target, source, size, stream):
+        assert stream not in _capturing
+        ctypes.memmove(target, source, size)
+
+    cuMemcpyDtoHAsync = cuMemcpyHtoDAsync
+
+    def cuStreamBeginCapture(self, stream, mode):
+        _capturing[stream] = []
+
+    def cuStreamIsCapturing(self, stream):
+        return stream in _capturing
+
+    def cuStreamEndCapture(self, stream):
+        return _capturing.pop(stream)
+
+    def cuGraphInstantiate(self, graph, flags):
+        return graph
+
+    def cuGraphLaunch(self, graph, stream):
+        for work in graph:
+            _enqueue(stream, work)
+
+    def cuPointerGetAttribute(self, attribute, address):
+        return 0
+
+    def cuDeviceGetAttribute(self, attribute, device):
+        return 1
+
+
+@cache
+def _variant(kernel, kinds, device):
+    return load(
+        ptx_file(kernel, tuple(map(launch._numba_type, kinds)), numba_ptx.CAPABILITY)
+    ), kinds
+
+
+def _launch(stream, config, variant, *values):
+    """Each address becomes an array again, so that a kernel is held to the span it was given."""
+    (kernel, kinds), values, place = variant, list(values), 0
+    for kind in kinds:
+        if is_array := isinstance(kind, np.dtype):
+            values[place + 4] = _array_at(values[place + 4], values[place + 2], kind)
+        place += 7 if is_array else kind if isinstance(kind, int) else 1
+
+    def work():
+        options = {"shared_bytes": config.shmem_size, "reachable": [*_allocations.values()]}
+        run = kernel[config.grid, config.block](*values, **options)
+        assert not run.findings, (run.findings, [x.lines for x in run.findings])
+
+    _enqueue(stream, work)
+
+
+def install():
+    fake, streams = Driver(), itertools.count(3)
+
+    def with_status(name):
+        function = getattr(fake, name, lambda *args: None)
+        return lambda *args: (driver.CUresult.CUDA_SUCCESS, function(*args))
+
+    names = {x: with_status(x) if x[:2] == "cu" and x[2].isupper() else y
+             for x, y in vars(driver).items()}  # fmt: skip
+    queue.driver, queue.why_no_gpu = SimpleNamespace(**names), lambda: None
+    launch._variant = _variant
+    launch.core = SimpleNamespace(
+        LaunchConfig=SimpleNamespace, Stream=SimpleNamespace(from_handle=int), launch=_launch
+    )
+    gpu = contextlib.nullcontext()
+    gpu.id, gpu.MULTIPROCESSOR_COUNT, gpu.MAX_THREADS_PER_MULTIPROCESSOR = 0, SMS, THREADS_PER_SM
+    cuda.gpus, cuda.get_current_device = [gpu], lambda: gpu
+    cuda.to_device, cuda.device_array, cuda.stream = DeviceArray.of, DeviceArray, streams.__next__
