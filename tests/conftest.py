@@ -27,7 +27,8 @@ def pytest_addoption(parser):
 
 def pytest_collection_modifyitems(config, items):
     for item in items:
-        if item.get_closest_marker("slow") and not config.getoption("slow"):
+        is_slow = item.get_closest_marker("slow") or item.path.suffix == ".ipynb"
+        if is_slow and not config.getoption("slow"):
             item.add_marker(pytest.mark.skip(reason="slow by nature; add --slow to run it"))
     # This one test is long. Started last, it would leave the other core idle.
     items.sort(key=lambda item: not item.nodeid.startswith("tests/kernels/test_emulated.py"))

@@ -11,8 +11,8 @@ from numba import prange
 
 from companion.bench.results import Ceilings
 from companion.bench.rig import importable
-from companion.bench.timing import Call, Times, race_on_cpu
 from companion.hardware.cpu import compiled, threaded
+from companion.hardware.timing import Call, Times, race_on_cpu
 from companion.hardware.vector import VECTOR_BYTES, fma, lanes, load, splat, sum_lanes, zeros
 
 READ_BYTES = 384 << 20  # well beyond a laptop's last cache

@@ -8,9 +8,9 @@ import numpy as np
 
 from companion import Graph
 from companion.bench.rig import Case, Rig, Suite
-from companion.bench.timing import Call
 from companion.graph import PATTERNS, Tensor, examples
 from companion.graph.random_graphs import random_inputs
+from companion.hardware.timing import Call
 
 ROWS, WIDTH = {"cpu": 4096, "gpu": 16384}, 4096
 HEADLINES = {"rms_norm·w + residual": "norm_mul_add", "silu(a)·b": "unary_mul"}

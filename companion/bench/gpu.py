@@ -13,12 +13,12 @@ from numba import float32
 
 from companion.bench.results import Ceilings, is_peer
 from companion.bench.rig import CHECKED, importable
-from companion.bench.timing import Call, Times, alternate
 from companion.hardware.cuda import cuda, device_function, gpu_name, kernel, why_no_gpu
 from companion.hardware.floats import as_bits
 from companion.hardware.ptx import each, load4
 from companion.hardware.queue import capture
 from companion.hardware.stopwatch import elapsed_us
+from companion.hardware.timing import Call, Times, alternate
 
 THREADS = 256
 READ_BYTES = 512 << 20

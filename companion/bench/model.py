@@ -11,8 +11,8 @@ import numpy as np
 from companion import llama
 from companion.bench.cpu import STREAMS, on_each_thread, read_memory
 from companion.bench.rig import Case, Rig, Suite, importable
-from companion.bench.timing import Call
 from companion.graph import Program
+from companion.hardware.timing import Call
 from companion.hardware.vector import VECTOR_BYTES
 from companion.llama import Changes, Decoder, Model
 from companion.llama.changes import REPLAY, SEPARATE, SUPER_KERNEL

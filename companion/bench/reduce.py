@@ -8,7 +8,7 @@ import numpy as np
 
 from companion import plan_reduction, reduce
 from companion.bench.rig import Case, Rig, Suite
-from companion.bench.timing import Call
+from companion.hardware.timing import Call
 
 VALUES = {"cpu": 1 << 24, "gpu": 1 << 26}
 LENGTHS = 2, 3, 8, 12, 33, 1024, 1 << 20

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 
 from companion.bench.results import Ceilings, Measurement, Run, is_peer
-from companion.bench.timing import Ratio, format_time
+from companion.hardware.timing import Ratio, format_time
 
 # After a letter, an underscore can start nothing. A bare address would become a link.
 _MARKUP = re.compile(r"[\\`*\[\]<>&|~$#@]|(?<![^\W_])_|:(?=//)|(?<=www)\.", re.I)

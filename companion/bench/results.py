@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from companion.bench.schema import check_run
-from companion.bench.timing import Ratio, Times
+from companion.hardware.timing import Ratio, Times
 from companion.resources import DATA
 
 FORMAT, FORMAT_VERSION = "kernel-review-bench", 1

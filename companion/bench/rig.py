@@ -10,7 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from companion.bench.results import Ceilings, Measurement
-from companion.bench.timing import Call, Times, race_on_cpu
+from companion.hardware.timing import Call, Times, race_on_cpu
 
 CHECKED = "tuned, checked"  # a contender that waits for the GPU, which a graph cannot record
 

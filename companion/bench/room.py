@@ -9,7 +9,7 @@ from pathlib import Path
 
 from companion.bench.report import as_text, printable, table
 from companion.bench.results import Ceilings, Measurement, Run
-from companion.bench.timing import Ratio, format_time
+from companion.hardware.timing import Ratio, format_time
 
 NAME_LENGTH = 28
 _TRIMMINGS = re.compile(r"\((R|TM)\)|( CPU)? @ .*| (w/|with) Radeon.*| Stepping .*")

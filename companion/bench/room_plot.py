@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullLocator
 
 from companion.bench.room import Reading, Row, shorten, size_warning
-from companion.bench.timing import format_time
+from companion.hardware.timing import format_time
 
 SIGNATURE = "kernel-review compare"  # in the PNG's metadata, which is how we know our own plots
 _STYLE: Any = {

@@ -8,9 +8,9 @@ import numpy as np
 
 from companion import Graph
 from companion.bench.rig import Case, Rig, Suite
-from companion.bench.timing import Call
 from companion.graph import Program, Tensor, examples
 from companion.graph.random_graphs import random_inputs
+from companion.hardware.timing import Call
 
 OPS, SIZES = 32, (4096, 65_536, 1_048_576)
 SEPARATE, REPLAYED, UNSUNK = f"{OPS} launches", "CUDA graph", "unsunk"

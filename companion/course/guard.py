@@ -123,6 +123,10 @@ def _cuda() -> Any:
 @interruptible()
 def guarded(function: Callable[..., Any], *args: Any) -> Outcome:
     """Call `function(*args)` on copies of the arguments."""
+    return _in_a_child(function, args)
+
+
+def _in_a_child(function: Callable[..., Any], args: tuple) -> Outcome:
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as name:
         folder = Path(name)
         try:

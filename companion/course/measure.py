@@ -16,9 +16,9 @@ from companion.bench import results
 from companion.bench.cpu import CpuRig
 from companion.bench.results import Ceilings, Measurement
 from companion.bench.rig import Rig, Suite, measure
-from companion.bench.timing import Call, Ratio, Times, format_time, race_on_cpu
 from companion.course.figures import MEASURED
 from companion.hardware.cuda import why_no_gpu
+from companion.hardware.timing import Call, Ratio, Times, format_time, race_on_cpu
 
 T = TypeVar("T")
 RACE_ROUNDS, SUITE_ROUNDS = 16, 7
@@ -128,10 +128,10 @@ def _label(rig: Rig) -> str:
 
 
 def measured_or_recorded(
-    topic: str, suite_for: Callable[[str], Suite], device: str, rounds: int = SUITE_ROUNDS
+    topic: str, suite_for: Callable[[str], Suite], device: str, rounds: int | None = None
 ) -> Results:
     """Run some of a topic's benchmark cases, or look them up if they need a GPU that is missing."""
-    suite = suite_for(device)
+    suite, rounds = suite_for(device), rounds or SUITE_ROUNDS
     with _rig(device) as rig:
         if rig:
             cases = with_progress(suite)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from companion.bench.timing import Ratio, format_time, race_on_cpu
+from companion.hardware.timing import Ratio, format_time, race_on_cpu
 from companion.emulator import runs
 from companion.emulator.checking.findings import Counts, Finding
 from companion.emulator.copies import Copies

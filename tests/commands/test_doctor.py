@@ -7,7 +7,9 @@ from companion.commands import self_test
 from companion.hardware import cache, cuda
 from tests import lab
 
-needs_numba_cuda = pytest.mark.skipif(not cuda.CAN_COMPILE, reason="needs the gpu extra")
+needs_numba_cuda = pytest.mark.skipif(
+    not cuda.CAN_COMPILE, reason="NVIDIA has no compiler for this machine"
+)
 
 
 def test_a_sound_set_up_is_ready(capsys):

@@ -1,4 +1,4 @@
-"""The generated notebooks match their source. nbval runs them."""
+"""The generated notebooks match their source. test_running.py and nbval run them."""
 
 import re
 
@@ -38,7 +38,7 @@ def test_every_notebook_has_a_source():
 
 @each_lesson
 def test_every_solution_passes(source):
-    """nbval compares these saved outputs with fresh ones."""
+    """Each run compares these saved outputs with fresh ones."""
     cells = checks(saved(source, solved=True))
     assert len(cells) >= 5
     for cell in cells:

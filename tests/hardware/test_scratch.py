@@ -8,7 +8,7 @@ import pytest
 from companion.hardware import queue
 from companion.hardware.cuda import CAN_COMPILE
 
-pytestmark = pytest.mark.skipif(not CAN_COMPILE, reason="needs the gpu extra")
+pytestmark = pytest.mark.skipif(not CAN_COMPILE, reason="NVIDIA has no compiler for this machine")
 
 
 @pytest.fixture

@@ -8,12 +8,12 @@ from matplotlib.figure import Figure
 
 from companion import Graph
 from companion.bench import fusion, results
-from companion.bench.timing import format_time
 from companion.course.explorer import Explorer, menu, slider
 from companion.course.figures import BLUE, GREY, MODELLED, ORANGE, Caption, Picture, render
 from companion.course.measure import Results, measured_or_recorded
 from companion.course.panels import on_both, recorded_on_both, side_by_side
 from companion.graph import Tensor, examples
+from companion.hardware.timing import format_time
 
 ONE_ROW = "norm_mul_add, one row"
 TITLES = {

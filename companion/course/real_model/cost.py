@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from companion.bench.timing import format_time
 from companion.course.explorer import Explorer, menu, slider
 from companion.course.figures import BLUE, GREEN, MODELLED, ORANGE, Caption
 from companion.course.real_model import counts
+from companion.hardware.timing import format_time
 from companion.llama import Changes
 
 

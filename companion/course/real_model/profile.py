@@ -7,12 +7,12 @@ from matplotlib.figure import Figure
 
 from companion.bench import model
 from companion.bench.results import Measurement
-from companion.bench.timing import format_time
 from companion.course.explorer import Explorer, menu, slider
 from companion.course.figures import BLUE, GREY, MODELLED, ORANGE, Caption, Picture, render
 from companion.course.measure import Results
 from companion.course.panels import on_both, recorded_on_both, side_by_side
 from companion.course.real_model import counts
+from companion.hardware.timing import format_time
 
 
 @cache

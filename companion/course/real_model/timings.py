@@ -3,7 +3,6 @@
 from matplotlib.figure import Figure
 
 from companion.bench import model
-from companion.bench.timing import format_time
 from companion.course.figures import (
     BLUE,
     GREEN,
@@ -16,6 +15,7 @@ from companion.course.figures import (
 )
 from companion.course.measure import Results
 from companion.course.panels import on_both, recorded_on_both, side_by_side
+from companion.hardware.timing import format_time
 
 ROUNDS = 17  # enough that a few interruptions do not hide a small effect
 SWITCHES = {name: name for name in model.OFF} | {

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 
 from companion import gemm
 from companion.bench.results import Ceilings
-from companion.bench.timing import format_time
 from companion.course import measure
 from companion.course.explorer import Explorer, menu, slider
 from companion.course.figures import BLUE, GREY, ORANGE, Caption, Picture, plain_log_ticks, render
+from companion.hardware.timing import format_time
 
 SIDE = 4096  # of the weight matrix: 64 MiB, more than most caches hold
 BATCHES = [2**power for power in range(11)]

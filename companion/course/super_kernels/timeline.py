@@ -8,9 +8,9 @@ from matplotlib.patches import Patch
 
 from companion.bench import results
 from companion.bench.super_kernel import OPS, SEPARATE
-from companion.bench.timing import format_time
 from companion.course.explorer import Explorer, slider
 from companion.course.figures import BLUE, GREY, MODELLED, ORANGE, Caption
+from companion.hardware.timing import format_time
 
 BARRIER_US = 1.5  # a round figure, from the recorded super kernel's time for each tiny op
 Spans = list[tuple[float, float]]  # each is a start and a length, in µs

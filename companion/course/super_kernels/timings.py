@@ -5,7 +5,6 @@ from matplotlib.figure import Figure
 
 from companion.bench import super_kernel
 from companion.bench.super_kernel import REPLAYED, SEPARATE, SIZES, UNSUNK
-from companion.bench.timing import format_time
 from companion.course.figures import (
     BLUE,
     GREEN,
@@ -18,6 +17,7 @@ from companion.course.figures import (
 )
 from companion.course.measure import Results, measured_or_recorded
 from companion.course.panels import on_both, side_by_side
+from companion.hardware.timing import format_time
 
 WAYS = {
     SEPARATE: (SEPARATE, GREY, "s"),

@@ -1,6 +1,6 @@
 import numpy as np
 
-from companion.bench.timing import Ratio, alternate, format_time
+from companion.hardware.timing import Ratio, alternate, format_time
 
 
 def test_the_interval_holds_the_true_ratio_19_times_in_20(rng):
