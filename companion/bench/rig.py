@@ -10,8 +10,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from companion.bench.results import Ceilings, Measurement
+from companion.bench.schema import MAX_ROUNDS
 from companion.hardware.timing import Call, Times, race_on_cpu
 
+LIMIT = "the limit"
 CHECKED = "tuned, checked"  # a contender that waits for the GPU, which a graph cannot record
 
 
@@ -53,6 +55,8 @@ class Case:
     target: float | None = None
     against: str | None = None
     by_wall_clock: bool = False  # on a GPU too: each call is launched, and then waited for
+    limit_us: float | None = None  # for a target that is a time. It stands in as the rival
+    most_rounds: int = MAX_ROUNDS  # for a rival that takes seconds
 
 
 # A case is built only when its turn comes, so that one at a time is in memory.
@@ -73,11 +77,14 @@ def measure(rig: Rig, topic: str, name: str, case: Case, rounds: int) -> Measure
     for contender in case.contenders:
         if not case.is_right(contender):
             raise RuntimeError(f"{contender} gives a wrong result on '{name}', so it was not timed")
+    rounds, target, against = min(rounds, case.most_rounds), case.target, case.against
     if case.by_wall_clock and rig.device == "gpu":
         waited = {who: partial(_and_wait, rig, call) for who, call in case.contenders.items()}
         times = race_on_cpu(waited, rounds)
     else:
         times = rig.race(case.contenders, rounds)
+    if case.limit_us:
+        times[LIMIT], target, against = [case.limit_us] * rounds, 1, LIMIT
     return Measurement(
         topic,
         name,
@@ -85,7 +92,7 @@ def measure(rig: Rig, topic: str, name: str, case: Case, rounds: int) -> Measure
         case.flops,
         case.bytes_moved,
         times_us={who: [round(time, 3) for time in series] for who, series in times.items()},
-        target=case.target if rig.threads in (1, None) else None,
+        target=target if rig.threads in (1, None) else None,
         host_us=rig.host_us(case.contenders["tuned"]),
-        against=case.against,
+        against=against,
     )

@@ -11,7 +11,7 @@ from importlib.metadata import version
 
 import numba
 
-from companion.bench import fusion, gemm, model, reduce, scatter, super_kernel
+from companion.bench import emulator, fusion, gemm, model, reduce, scatter, super_kernel
 from companion.bench.cpu import CpuRig
 from companion.bench.results import Run
 from companion.bench.rig import Rig, Suite, measure
@@ -25,6 +25,7 @@ SUITES = {
     "fusion": fusion.suite,
     "super-kernel": super_kernel.suite,
     "model": model.suite,
+    "emulator": emulator.suite,
 }
 ROUNDS = 21
 _THREAD_LIMITS = "OMP", "OPENBLAS", "MKL", "NUMBA"
@@ -79,6 +80,8 @@ def _run_on_cpu(topics: Sequence[str], threads: int) -> Run:
 
 
 def run_topics(topics: Sequence[str], device: str) -> Run:
+    if not any(SUITES[topic](device) for topic in topics):
+        raise ValueError("the emulator's cases are for the CPU, and need NVIDIA's compiler")
     if device == "gpu":
         from companion.bench.gpu import GpuRig
 

@@ -4,7 +4,7 @@ import inspect
 import linecache
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import PurePath
 from typing import Any
@@ -25,7 +25,7 @@ _HEADLINES = {
     "misaligned": "makes a misaligned access",
     "uninitialized": "uses a value that nothing has set",
     "divergent_barrier": "misuses a barrier or a shuffle",
-    "endless": "does not end",
+    "endless": "seems not to end",
 }
 
 
@@ -40,6 +40,18 @@ def told(finding: Finding) -> str:
     texts = {line.number: linecache.getline(*line).strip() for line in theirs}
     quoted = "".join(f"\nLine {number} is `{text}`" for number, text in texts.items() if text)
     return f"{_HEADLINES[finding.kind]}. {story}{quoted}"
+
+
+def _told_in_an_exercise(finding: Finding) -> str:
+    """Here two threads at one line mean a wrong index, which no barrier or atomic would cure."""
+    is_in_caller = any(line.file.startswith(str(PACKAGE)) for line in finding.lines)
+    if finding.kind == "race" and len(finding.lines) == 1:
+        advice = "Should both of them touch that place? Look at the index, and at its guard."
+        finding = replace(finding, story=re.sub("Nothing orders them.*", advice, finding.story))
+    elif finding.kind == "divergent_barrier" and is_in_caller and "shuffle" not in finding.story:
+        story = "Some threads return while others wait at a barrier. All must reach it."
+        finding = replace(finding, story=story)
+    return told(finding)
 
 
 @dataclass(frozen=True)
@@ -75,6 +87,11 @@ class Accesses:
             for who in zip(event.blocks, event.threads, strict=True)
         )
 
+    def at_barriers(self) -> Counter[tuple[int, int]]:
+        """How many barriers each (block, thread) passed."""
+        barriers = (event for event in self.events if event.action == "barrier")
+        return Counter(who for x in barriers for who in zip(x.blocks, x.threads, strict=True))
+
 
 def launch(
     answer: Any, blocks: Any, threads: Any, *args: Any, caller: Function = _itself
@@ -84,11 +101,11 @@ def launch(
         run = _loaded(answer, caller)[blocks, threads](*args, budget=BUDGET, trace=True)
     except CompileError as error:
         reason = str(error).partition(": ")[2]
-        raise Fault(f"is right as Python, but does not compile for a GPU: {reason}") from None
+        raise Fault(f"does not compile: {reason}") from None
     if run.findings:
         kinds = sorted({finding.kind for finding in run.findings})
         results = [arg.tobytes() for arg in args if isinstance(arg, np.ndarray)]
-        raise Fault(told(run.findings[0]), evidence=(kinds, results))
+        raise Fault(_told_in_an_exercise(run.findings[0]), evidence=(kinds, results))
     function = getattr(answer, "function", answer)
     names = inspect.signature(getattr(function, "py_func", function)).parameters
     return Accesses(run.trace or [], list(names))
@@ -100,4 +117,5 @@ def kernel_fault(specification: Specification, answer: Function) -> str | None:
     if fault or not CAN_COMPILE:
         return fault
     compiled: Any = _Compiled(answer)
-    return specification.fault(compiled)
+    fault = specification.fault(compiled)
+    return fault and f"It is right as Python, but not once it is compiled for a GPU. {fault}"

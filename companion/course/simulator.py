@@ -5,15 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from companion.course.guard import guarded, interruptible
-from companion.course.launches import told
+from companion.course.guard import guarded, interruptible, is_stub
+from companion.course.launches import BUDGET, told
 from companion.emulator import CompileError
 from companion.emulator.copies import Copies
 from companion.emulator.routes.numba import NumbaKernel
 from companion.hardware.cuda import CAN_COMPILE
 from companion.hardware.limits import MOST_THREADS_A_BLOCK
 
-MOST_THREADS = 1 << 19
+MOST_THREADS, BUDGET_A_THREAD = 1 << 19, 5000
 _WRONG_BUT_HARMLESS = ("race", "uninitialized")  # a GPU would finish, so the results are shown
 
 
@@ -23,11 +23,13 @@ class _Ended(NamedTuple):
 
 
 def _launch(kernel: Any, blocks: Any, threads: Any, copies: Copies, as_python: bool) -> _Ended:
-    run = NumbaKernel(kernel, as_python=as_python)[blocks, threads](*copies.arguments)
-    report = run.printed + "".join(f"The kernel {told(finding)}\n" for finding in run.findings)
-    if all(finding.kind in _WRONG_BUT_HARMLESS for finding in run.findings):
-        return _Ended(report, copies)
-    return _Ended(report + "The arrays are unchanged.\n", None)
+    budget = BUDGET + BUDGET_A_THREAD * _count("blocks", blocks) * _count("threads", threads)
+    run = NumbaKernel(kernel, as_python=as_python)[blocks, threads](
+        *copies.arguments, budget=budget
+    )
+    fatal = [finding for finding in run.findings if finding.kind not in _WRONG_BUT_HARMLESS]
+    report = run.printed + "".join(f"The kernel {told(each)}\n" for each in fatal or run.findings)
+    return _Ended(report + "The arrays are unchanged.\n", None) if fatal else _Ended(report, copies)
 
 
 def _in_a_child(*launch: Any) -> _Ended:
@@ -54,11 +56,17 @@ def simulate(kernel: Any, blocks: Any, threads: Any, *args: Any) -> None:
         raise ValueError(
             f"that is {block_count * block_size:,} threads; simulate at most {MOST_THREADS:,}"
         )
+    if is_stub(kernel):
+        print("The kernel still has its `raise NotImplementedError` line. Put your code there.")
+        return
+    args = tuple(np.array(arg) if isinstance(arg, list) else arg for arg in args)
     launch, ended = (kernel, blocks, threads, Copies(args)), None
     if CAN_COMPILE:
         try:
             ended = _launch(*launch, as_python=False)
-        except (CompileError, TypeError) as refusal:
+        except TypeError as error:
+            ended = _Ended(f"The kernel did not start: {error}.\n", None)
+        except CompileError as refusal:
             print(f"A GPU would refuse this, so it runs as plain Python. {refusal}")
     ended = ended or _in_a_child(*launch)
     print(ended.report, end="")

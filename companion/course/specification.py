@@ -24,6 +24,7 @@ class Fault(Exception):
 
 
 def as_number(result: Any) -> np.ndarray:
+    result = result[()] if isinstance(result, np.ndarray) else result
     if not isinstance(result, numbers.Real):
         raise Fault(f"gave `{reprlib.repr(result)}`, where one number is needed")
     return np.array(float(result))

@@ -9,7 +9,9 @@ from companion.bench.runner import SUITES
 from companion.resources import PACKAGE
 
 RUN = results.recorded("gemm")
-RECORDINGS = [(topic, device) for topic in SUITES for device in ("cpu", "gpu")]
+RECORDINGS = [
+    (topic, device) for topic in SUITES for device in ("cpu", "gpu") if SUITES[topic](device)
+]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

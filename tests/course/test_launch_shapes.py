@@ -64,7 +64,8 @@ RULE = """
         (("(-1,", "(0xFFFF,"), "leaves out its own lane"),
         (("(-1,", "((1 << min(width, 32)) - 1,"), "leaves out its own lane"),
         (("slots[warp] = value", "slots[warp] = slots[warp] = value"), "over budget"),
-        (("return value", "return"), "returned no number"),
+        (("return value", "return"), "did not return one number"),
+        (("ty * width + tx", "ty * 128 + tx"), "indexes `slots` with"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -76,7 +77,9 @@ def test_block_sums(change, reply):
     ("change", "reply"),
     [
         (("", ""), "Passed"),
-        (("cuda.syncthreads()  # first", "pass"), "has a race"),
+        (("cuda.syncthreads()  # first", "pass"), "different calls"),
+        (("return slots[cuda.threadIdx.y]", "return slots"), "one number"),
+        (("cuda.syncthreads()  # first", "if cuda.threadIdx.x == 1: return 0.0"), "threads return"),
         (("cuda.syncthreads()  # second", "pass"), "has a race"),
         (("cuda.threadIdx.y", "0"), "writes `slots[0]`"),
     ],

@@ -51,6 +51,15 @@ def test_a_stray_index_changes_nothing(capsys):
     assert not out.any()
 
 
+def test_a_list_is_read_and_a_wrong_count_is_told_once(capsys):
+    def kernel(values, out):
+        out[0] = values[1]
+
+    simulate(kernel, 1, 1, [3, 4], out := np.zeros(1))
+    simulate(kernel, 1, 1, out)
+    assert (out[0], capsys.readouterr().out.count("takes 2 argument(s), not 1")) == (4, 1)
+
+
 def test_a_race_is_told_with_its_line(capsys):
     def histogram(bins):
         bins[cuda.grid(1) % 2] += 1

@@ -1,5 +1,6 @@
 """Second right answers and known wrong ones. The solved notebook holds the first right ones."""
 
+import numpy as np
 import pytest
 
 from companion.course import check
@@ -34,6 +35,7 @@ DIFFERENCES = """
     ("floor", "reply"),
     [
         (lambda f, b, p, w: f / p if f / b > p / w else b / w, "Passed"),
+        (lambda f, b, p, w: np.where(f / p > b / w, f / p, b / w), "Passed"),
         (lambda f, b, p, w: f / p + b / w, "adds the two times"),
         (lambda f, b, p, w: min(f / p, b / w), "not done yet"),
         (lambda f, b, p, w: b / w, "only the bytes"),
@@ -58,10 +60,11 @@ def test_other_right_kernels_pass():
         (("cuda.grid(1)", "cuda.grid(1) - 1"), "indexes `x` with -1"),
         (("cuda.grid(1)", "cuda.threadIdx.x"), "starts from 0 in every block"),
         (("cuda.grid(1)", "cuda.blockIdx.x * 4 + cuda.threadIdx.x"), "assumes blocks of 4"),
-        (("y[i] = x", "for i in range(len(x)): y[i] = x"), "has a race"),
+        (("y[i] = x", "for i in range(len(x)): y[i] = x"), "Look at the index"),
+        (("y[i] = x[i] * a", "x[i] *= a; y[i] = x[i]"), "changed `x`"),
         (("y[i] = x", "for i in range(len(x) * (i == 0)): y[i] = x"), "from one thread"),
         (("y[i] = x", "z = x"), "stores nothing"),
-        (("y[i] = x", "while True: z = x"), "does not end"),
+        (("y[i] = x", "while True: z = x"), "seems not to end"),
         ((" + y[i]", " + y[i]; return y"), "cannot return a value"),
         (("x[i] * a", "x[i] * b"), "is not defined` in thread 0 of block 0"),
         (("cuda.grid(1)", "cuda.blockIdx * cuda.blockDim"), "write 'cuda.blockIdx.x'"),
@@ -90,6 +93,10 @@ def test_wrong_first_kernels(change, diagnosis):
         (("tile[t + 1] - tile[t]", "tile[t] - tile[t + 1]"), "wrong way round"),
         (("tile[t + 1] - tile[t]", "x[i + 1] - tile[t]"), "over budget"),
         (("i < last", "i < last - 1"), "stops one short"),
+        (
+            ("out[i] = t", "for i in range(last * (i == 0)): out[i] = x[i + 1] - x[i] # "),
+            "one thread",
+        ),
         (("array(9,", "array(cuda.blockDim.x + 1,"), "must be a constant"),
     ],
 )
@@ -117,7 +124,14 @@ def test_what_no_gpu_can_run_does_not_pass():
     feedback = grade_scale_and_add(
         edited(SCALE_AND_ADD, ("x[i] * a", "sum(x[i] for _ in 'a') * a"))
     )
-    assert "does not compile for a GPU" in feedback.message
+    assert "right as Python" in feedback.message
+    assert "does not compile" in feedback.message
+
+
+def test_threads_that_exit_before_the_barrier_pass_with_a_warning():
+    early = edited(DIFFERENCES, ("if i <= last:", "if i > last: return\n    if True:"))
+    assert "exit before the barrier" in grade_differences(early).message
+    assert "exit before" not in grade_differences(edited(DIFFERENCES)).message
 
 
 def test_lanes_of_a_launch():

@@ -48,8 +48,8 @@ def _run(function: Function, block: Block, calls: int, readers: int) -> tuple[np
     try:
         accesses = launch(function, 1, tuple(block), block.values(calls), results, caller=_caller)
     except TypeError as error:
-        if "cannot hold" in str(error) and not where(error):
-            raise Fault(f"returned no number {error.__notes__[0]}") from None
+        if " hold " in str(error) and not where(error):  # the caller's store refused it
+            raise Fault(f"did not return one number {error.__notes__[0]}") from None
         raise
     return results, accesses.count("write").total()
 
@@ -78,7 +78,18 @@ def _block_sum(slip: str = "") -> Function:
 BLOCK_SUM = Specification(
     [
         Block(*sides)
-        for sides in [(2, 1), (8, 1), (32, 1), (1, 4), (4, 8), (8, 16), (64, 1), (64, 2), (128, 2)]
+        for sides in [
+            (2, 1),
+            (8, 1),
+            (32, 1),
+            (1, 4),
+            (4, 8),
+            (8, 16),
+            (64, 1),
+            (64, 2),
+            (64, 4),
+            (128, 2),
+        ]
     ],
     lambda block_sum, block: _run(block_sum, block, calls=1, readers=1)[0][0, :, 0],
     _block_sum(),
@@ -136,5 +147,6 @@ SHARE = Specification(
 
 def grade_share(share: Function) -> Feedback:
     if fault := kernel_fault(SHARE, share):
-        return not_yet(fault)
+        twice = "\nThe check calls it twice running, so those two may belong to different calls."
+        return not_yet(fault + twice * ("Nothing orders them" in fault))
     return passed("One barrier makes readers wait for the writer; the other, the writer for them.")

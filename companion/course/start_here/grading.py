@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from companion.course.feedback import Feedback, not_yet, passed
-from companion.course.launches import kernel_fault, launch
+from companion.course.launches import Accesses, kernel_fault, launch
 from companion.course.specification import Fault, Function, Specification, as_number
 from companion.hardware.cuda import cuda
 
@@ -70,11 +70,20 @@ class Launch(NamedTuple):
         return np.random.default_rng(seed).permutation(np.arange(11, 99))[: self.length] / 4
 
 
+def _run(kernel: Any, case: Launch, *args: Any) -> Accesses:
+    """The last two arguments are `x` and the result."""
+    accesses = launch(kernel, case.blocks, case.threads, *args)
+    if accesses.count("write", argument=-2):
+        raise Fault("changed `x`, which is an input that the caller may need again")
+    if max(accesses.count("write", argument=-1).values(), default=0) > 1:
+        raise Fault(
+            "stored several values from one thread. The launch is the loop: each stores one"
+        )
+    return accesses
+
+
 def _scaled_and_added(kernel: Any, case: Launch) -> np.ndarray:
-    y = case.values(2)
-    accesses = launch(kernel, case.blocks, case.threads, 1.5, case.values(1), y)
-    if max(accesses.count("write", argument=2).values(), default=0) > 1:
-        raise Fault("stored several values from one thread, where each thread should store one")
+    _run(kernel, case, 1.5, case.values(1), y := case.values(2))
     return y
 
 
@@ -119,11 +128,9 @@ def grade_scale_and_add(kernel: Any) -> Feedback:
     return passed("One thread for each value, and those past the end do nothing.")
 
 
-def _run_differences(kernel: Any, case: Launch) -> tuple[np.ndarray, int]:
-    """Gives `out`, and the number of loads from `x`."""
+def _run_differences(kernel: Any, case: Launch) -> tuple[np.ndarray, Accesses]:
     out = np.full(case.length - 1, np.nan)
-    accesses = launch(kernel, case.blocks, case.threads, case.values(3), out)
-    return out, accesses.count("read", argument=0).total()
+    return out, _run(kernel, case, case.values(3), out)
 
 
 def _differences(slip: str = "") -> Function:
@@ -159,13 +166,20 @@ DIFFERENCES = Specification(
 def grade_differences(kernel: Any) -> Feedback:
     if fault := kernel_fault(DIFFERENCES, kernel):
         return not_yet(fault)
+    remark = ""
     for case in DIFFERENCES.cases:
-        loads, budget = _run_differences(kernel, case)[1], case.length + case.blocks
+        accesses = _run_differences(kernel, case)[1]
+        if 0 < len(accesses.at_barriers()) < case.blocks * case.threads:
+            remark = (
+                "\nSome of your threads exit before the barrier. Today's NVIDIA GPUs do not wait "
+                "for those, but any work added after your `if` would bring a hang."
+            )
+        loads, budget = accesses.count("read", argument=0).total(), case.length + case.blocks
         if loads > budget:
             return not_yet(
                 f"Right values, over budget: {loads} loads from `x` with {case}, where "
                 f"{budget} are allowed. Read both operands from the shared tile."
             )
     return passed(
-        "Each value is loaded once and used twice: nearly half the loads, for one barrier."
+        "Each value is loaded once and used twice: nearly half the loads, for one barrier." + remark
     )

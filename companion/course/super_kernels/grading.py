@@ -9,7 +9,7 @@ from companion import can_join_super_kernel
 from companion.course.feedback import Feedback, not_attempted, not_yet, passed
 from companion.course.launches import kernel_fault, launch
 from companion.course.mutation import grade_test
-from companion.course.specification import Function, Specification, as_truth
+from companion.course.specification import Fault, Function, Specification, as_truth
 from companion.course.super_kernels.lanes import TWO_STREAMS, scopes_of
 from companion.course.super_kernels.patches import FLAGS, ROWS, SUSPECTS, new_pass
 from companion.hardware.cuda import cuda
@@ -128,7 +128,9 @@ class Scope(NamedTuple):
 
 def _memory_after(walk: Any, scope: Scope) -> np.ndarray:
     memory = np.random.default_rng(0).integers(1, 99, (4, scope.threads)).astype(np.float32)
-    launch(walk, 1, scope.threads, scope.table, memory)
+    stores = launch(walk, 1, scope.threads, scope.table, memory).count("write", argument=1)
+    if max(stores.values(), default=0) > scope.ops:
+        raise Fault("stored more than one value an op from one thread. Each has its own column")
     return memory
 
 
