@@ -40,11 +40,7 @@ class Copies:
     """It can be pickled, as the views themselves could not."""
 
     def __init__(self, arguments: Sequence[Any]) -> None:
-        arrays = [
-            array
-            for array in arrays_in(tuple(arguments))
-            if array.size and not array.dtype.hasobject
-        ]
+        arrays = [x for x in arrays_in(tuple(arguments)) if x.size and not x.dtype.hasobject]
         homes = dict(zip(map(id, arrays), allocations(arrays), strict=True))
         self._buffers = {start: np.empty(end - start, np.uint8) for start, end, _ in homes.values()}
         for start, buffer in self._buffers.items():
@@ -54,14 +50,8 @@ class Copies:
             if id(array) not in homes:
                 return array
             start = homes[id(array)].start
-            return _View(
-                array.shape,
-                array.dtype,
-                start,
-                array.ctypes.data - start,
-                array.strides,
-                array.flags.writeable,
-            )
+            offset, is_writeable = array.ctypes.data - start, array.flags.writeable
+            return _View(array.shape, array.dtype, start, offset, array.strides, is_writeable)
 
         self._described = copy.deepcopy(_mapped(tuple(arguments), np.ndarray, described))
 
@@ -75,8 +65,7 @@ class Copies:
         return _mapped(self._described, _View, view)
 
     def write_back(self, originals: Sequence[Any]) -> None:
-        for original, changed in zip(
-            arrays_in(tuple(originals)), arrays_in(self.arguments), strict=True
-        ):
+        pairs = zip(arrays_in(tuple(originals)), arrays_in(self.arguments), strict=True)
+        for original, changed in pairs:
             if original.flags.writeable:
                 original[...] = changed

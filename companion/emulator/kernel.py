@@ -11,15 +11,17 @@ from companion.emulator.arguments import Parameter
 from companion.emulator.checking import stories
 from companion.emulator.checking.checker import Checker
 from companion.emulator.checking.geometry import Geometry, as_block
+from companion.emulator.checking.memory import Memory
 from companion.emulator.errors import PtxError
-from companion.emulator.machine import Machine, new_memory
 from companion.emulator.occupancy import Residency
-from companion.emulator.options import Options, configuration
+from companion.emulator.options import Options, grid_and_block
 from companion.emulator.ptx.lines import PTX_FILE
 from companion.emulator.ptx.parser import Module
 from companion.emulator.ptx.program import Program
 from companion.emulator.ptx.syntax import Function
 from companion.emulator.routes import nvidia
+from companion.emulator.running.machine import Machine
+from companion.emulator.running.variables import Variables
 from companion.emulator.runs import Run, Sources
 
 
@@ -37,11 +39,9 @@ def choose(module: Module, name: str | None) -> Function:
     found = everything if name is None else names.matches(name, everything)
     if len(found) == 1:
         return module.functions[found[0]]
-    problem = (
-        "the source has several kernels"
-        if name is None
-        else f"{name!r:.200} matches {'several kernels' if found else 'no kernel'}"
-    )
+    problem = "the source has several kernels"
+    if name is not None:
+        problem = f"{name!r:.200} matches {'several kernels' if found else 'no kernel'}"
     raise ValueError(f"{problem}. Name one of: {names.listing(found or everything)}")
 
 
@@ -68,24 +68,25 @@ class Kernel:
     def ptx(self) -> str:
         return self.module.text
 
+    def _declared(self) -> list[names.Declared]:
+        """One for each parameter, as far as the source tells."""
+        count, declared = len(self.function.parameters), []
+        if line := self.program.routines[self.function].first_line:
+            text = self.sources.lines(line.file)
+            declared = names.declared_parameters(self.name, text, line.number)
+        if len(declared) > count:
+            declared = []
+        return declared + [names.Declared()] * (count - len(declared))
+
     @cached_property
     def parameters(self) -> Sequence[Parameter]:
-        variables, declared = self.function.parameters, []
-        if first := self.program.routines[self.function].first_line:
-            declared = names.declared_parameters(
-                self.name, self.sources.lines(first.file), first.number
-            )
-        declared = declared if len(declared) <= len(variables) else []
-        declared += [("", "")] * (len(variables) - len(declared))
-        c_types = (
-            self._c_types
-            if len(self._c_types or ()) == len(variables)
-            else [x for x, _ in declared]
-        )
-        described = enumerate(zip(declared, variables, c_types or [], strict=True))
+        """The symbol has the true types, without typedefs, unless the kernel is `extern "C"`."""
+        declared, c_types = self._declared(), self._c_types
+        if c_types is None or len(c_types) != len(declared):
+            c_types = [each.c_type for each in declared]
         return [
-            Parameter(name or f"argument {i}", variable, c_type)
-            for i, ((_, name), variable, c_type) in described
+            Parameter(declared[i].name or f"argument {i}", variable, c_types[i])
+            for i, variable in enumerate(self.function.parameters)
         ]
 
     @cached_property
@@ -103,7 +104,8 @@ class Kernel:
         return Residency.of(threads, self.registers, self.shared_bytes + shared_bytes).occupancy
 
     def __getitem__(self, launch: Any) -> Callable[..., Run]:
-        return partial(self._call, *configuration(launch))
+        grid, block = grid_and_block(launch)
+        return partial(self._call, grid, block)
 
     def _call(self, grid: Any, block: Any, /, *values: Any, **options: Any) -> Run:
         return self.run(grid, block, self.parameters, values, Options(**options))
@@ -114,20 +116,19 @@ class Kernel:
     ) -> Run:  # fmt: skip
         geometry = options.geometry(grid, block, self.shared_bytes)
         self._check_bounds(geometry)
-        memory = new_memory(self.program)
+        memory = Memory(self.program.smallest_stores)
         packed = arguments.pack(parameters, values, memory, options.reachable)
         checker = Checker(memory, geometry, self.dialect, options.trace)
-        machine = Machine(
-            self.program, checker, packed, int(options.shared_bytes), self.variable_names
-        )
-        machine.run(options.budget, options.order)
+        variables = Variables(self.program, memory, int(options.shared_bytes), self.variable_names)
+        Machine(self.program, checker, packed, variables).run(options.budget, options.order)
         return Run.of(self.name, checker, self.sources)
 
     def _check_bounds(self, geometry: Geometry) -> None:
         most, exact = (self.function.tuning.get(name) for name in ("maxntid", "reqntid"))
         if most and geometry.threads > math.prod(most):
             raise ValueError(
-                f"block has {geometry.threads} threads, and {self.name} was compiled for at most {math.prod(most)}"
+                f"block has {geometry.threads} threads, and {self.name} was compiled for at most "
+                f"{math.prod(most)}"
             )
         if exact and geometry.block != (*exact, 1, 1)[:3]:
             raise ValueError(f"block is {geometry.block}, and {self.name} was compiled for {exact}")

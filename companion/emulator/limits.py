@@ -16,4 +16,5 @@ MOST_PRINTED = 10_000  # characters
 
 BUDGET = 100_000_000  # instructions, counted for each warp; a launch gets this and a bit more:
 BUDGET_A_WARP = 1000
-SHARE_OF_ONE_WARP = 50  # which may take at most the budget over this
+LARGEST_BUDGET = 2**36
+SHARE_OF_ONE_WARP = 50  # an instruction costs as much again as for this many warps

@@ -28,8 +28,9 @@ def _as_list(name: str, given: Any) -> list[str]:
 
 def _flags(include: Any, options: Any) -> list[str]:
     folders = [Path(x).expanduser().resolve() for x in _as_list("include", include)]
-    for missing in (folder for folder in folders if not folder.is_dir()):
-        raise ValueError(f"include has {missing}, which is not a folder")
+    for folder in folders:
+        if not folder.is_dir():
+            raise ValueError(f"include has {folder}, which is not a folder")
     return [*(f"-I{folder}" for folder in folders), *_as_list("options", options)]
 
 
@@ -59,7 +60,8 @@ def _from_file(path: Path, name: str | None, flags: list[str]) -> Kernel:
     if path.suffix.lower() != ".ptx":
         from companion.emulator.routes import nvcc
 
-        return Kernel(*nvcc.compile_file(path, name, flags))
+        module, function = nvcc.compile_file(path, name, flags)
+        return Kernel(module, function)
     if (size := path.stat().st_size) > limits.MOST_PTX_BYTES:
         raise ValueError(f"{path} has {size:,} bytes, and the limit is {limits.MOST_PTX_BYTES:,}")
     return _from_ptx(path.read_text("utf-8-sig", "replace"), name)
@@ -70,15 +72,14 @@ def load(source: Any, name: str | None = None, *, include: Any = (), options: An
     if not isinstance(name, str | None):
         raise TypeError(f"name is {name!r:.80}; it must be a string, such as 'norm<1024>'")
     flags, name = _flags(include, options), name and name.strip()
-    if isinstance(source, os.PathLike) or (
-        isinstance(source, str) and _FILE_NAME.fullmatch(source)
-    ):
+    is_file_name = isinstance(source, str) and _FILE_NAME.fullmatch(source)
+    if is_file_name or isinstance(source, os.PathLike):
         return _from_file(Path(source).expanduser().resolve(), name, flags)
     if isinstance(source, str):
         text = source.removeprefix("\ufeff").replace("\r\n", "\n").replace("\xa0", " ")
-        return (
-            _from_ptx(text, name) if _LOOKS_LIKE_PTX.search(text) else _from_cpp(text, name, flags)
-        )
+        if _LOOKS_LIKE_PTX.search(text):
+            return _from_ptx(text, name)
+        return _from_cpp(text, name, flags)
     if type(source).__module__.startswith("triton."):
         from companion.emulator.routes.triton import TritonKernel
 

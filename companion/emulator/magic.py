@@ -10,7 +10,7 @@ from companion.emulator.loading import load
 
 
 def cuda_cell(shell: Any, line: str, cell: str) -> None:
-    """`%%cuda norm` or `%%cuda norm<1024>` sets `norm`. If the cell has one kernel, any name will do."""
+    """`%%cuda norm` or `%%cuda norm<1024>` sets `norm`. For a lone kernel, any name will do."""
     name = line.strip()
     variable = re.sub(r"<.*>$", "", name)
     if not variable.isidentifier() or keyword.iskeyword(variable):
@@ -26,6 +26,8 @@ def cuda_cell(shell: Any, line: str, cell: str) -> None:
 def register() -> None:
     """In a notebook, and nowhere else."""
     if "IPython" in sys.modules and (shell := sys.modules["IPython"].get_ipython()):
-        shell.register_magic_function(
-            lambda line, cell: cuda_cell(shell, line, cell), "cell", "cuda"
-        )
+
+        def cuda(line: str, cell: str) -> None:
+            cuda_cell(shell, line, cell)
+
+        shell.register_magic_function(cuda, "cell")

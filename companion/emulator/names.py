@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import pycxxfilt
 
 _PRIVATE = re.compile(r"(_INTERNAL_\w+|\(anonymous namespace\)|_GLOBAL__N__\w+)::")
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?(\*/|\Z)", re.DOTALL)
+_DECLARATION = re.compile(r"(?P<type>.*[\s*&])(?P<name>\w+)\s*(?P<brackets>\[\w*\])?", re.DOTALL)
 _MOST_LISTED, _LONGEST_NAME = 30, 4000
 
 
@@ -18,14 +20,17 @@ def demangled(symbol: str) -> str:
     return _PRIVATE.sub("", text or symbol)
 
 
-def _split(text: str, separator: str = ",") -> list[str]:
-    """At separators outside any brackets, up to a bracket that closes and was never opened."""
+def _split(text: str) -> list[str]:
+    """At commas outside any brackets, up to a bracket that closes and was never opened."""
     parts, depth = [""], 0
     for character in text:
-        depth += (character in "(<[") - (character in ")>]")
+        if character in "(<[":
+            depth += 1
+        elif character in ")>]":
+            depth -= 1
         if depth < 0:
             break
-        if character == separator and depth == 0:
+        if character == "," and depth == 0:
             parts.append("")
         else:
             parts[-1] += character
@@ -33,22 +38,23 @@ def _split(text: str, separator: str = ",") -> list[str]:
 
 
 def signature(symbol: str) -> tuple[str, list[str] | None]:
-    """A function's name with its template arguments, and its parameters' types if they are known."""
-    text = demangled(symbol).removeprefix("void ")
-    if not text.endswith(")"):
-        return text, None
-    backwards = text[-2::-1].translate(str.maketrans("()<>[]", ")(><]["))
-    start = len(text) - 1 - len(_split(backwards + "(", "\0")[0] if backwards[0] != ")" else "")
-    return text[: start - 1], _split(text[start:])
+    """A function's name with its template arguments, and its parameters' types if it has them."""
+    text, depth = demangled(symbol).removeprefix("void "), 0
+    if text.endswith(")"):
+        for place in reversed(range(len(text))):
+            depth += {")": 1, "(": -1}.get(text[place], 0)
+            if depth == 0:
+                return text[:place], _split(text[place + 1 :])
+    return text, None
 
 
 def short_name(symbol: str) -> str:
     """A variable's, without the function or the namespace that holds it."""
-    return re.sub(r"^.*::", "", demangled(symbol))
+    return demangled(symbol).rpartition("::")[2]
 
 
 def _spelling(name: str) -> str:
-    """Without what people and compilers write differently: spaces, suffixes, and types in brackets."""
+    """Without what people and compilers write differently: spaces, suffixes and casts."""
     name = re.sub(r"\([^()]*\)|(?<=\d)[ul]+\b|&(void )?|\b__(?=half|nv_)", "", name)
     return re.sub(r"\s+", "", name)
 
@@ -56,12 +62,13 @@ def _spelling(name: str) -> str:
 def matches(name: str, symbols: Iterable[str]) -> list[str]:
     """The kernels that the name spells in full; or failing that, those that it begins to spell."""
     spellings, wanted = {x: _spelling(signature(x)[0]) for x in symbols}, _spelling(name)
-    in_full = [x for x in spellings if name in (x, demangled(x)) or wanted == spellings[x]]
-    in_full = [
-        x for x in in_full if name in (x, demangled(x))
-    ] or in_full  # one of several overloads
-    start = re.escape(wanted.removesuffix(">")) + (r"[,>]" if "<" in wanted else r"(<|$)")
-    return in_full or [x for x in spellings if re.match(r"(\w+::)*" + start, spellings[x])]
+    if exactly := [x for x in spellings if name in (x, demangled(x))]:  # one of several overloads
+        return exactly
+    if in_full := [x for x in spellings if spellings[x] == wanted]:
+        return in_full
+    ending = r"[,>]" if "<" in wanted else r"(<|$)"
+    pattern = r"(\w+::)*" + re.escape(wanted.removesuffix(">")) + ending
+    return [x for x in spellings if re.match(pattern, spellings[x])]
 
 
 def listing(symbols: list[str]) -> str:
@@ -70,18 +77,30 @@ def listing(symbols: list[str]) -> str:
         names = [*map(demangled, symbols)]
     if len(names) > _MOST_LISTED and len(stems := {name.partition("<")[0] for name in names}) > 1:
         names = sorted(stems)
-    more = f", and {len(names) - _MOST_LISTED:,} more" * (len(names) > _MOST_LISTED)
-    return ", ".join(f"{name:.200}" for name in names[:_MOST_LISTED]) + more
+    shown = [name[:200] for name in names[:_MOST_LISTED]]
+    if len(names) > _MOST_LISTED:
+        shown.append(f"and {len(names) - _MOST_LISTED:,} more")
+    return ", ".join(shown)
 
 
-def declared_parameters(name: str, lines: list[str], first_line: int) -> list[tuple[str, str]]:
-    """The type and the name of each, as the source has them near the kernel's first line."""
+class Declared(NamedTuple):
+    """A parameter, as the source has it. Either part is empty if it is not known."""
+
+    c_type: str = ""
+    name: str = ""
+
+
+def _declared(text: str) -> Declared:
+    if not (found := _DECLARATION.fullmatch(text.partition("=")[0].strip())):
+        return Declared()
+    c_type = found["type"].strip()
+    return Declared(f"{c_type}*" if found["brackets"] else c_type, found["name"])
+
+
+def declared_parameters(name: str, lines: list[str], first_line: int) -> list[Declared]:
+    """From the source near the kernel's first line."""
     text = _COMMENT.sub(" ", "\n".join(lines[max(first_line - 4, 0) : first_line + 60]))
     stem = re.escape(name.partition("<")[0].rpartition("::")[2])
     if not (found := re.search(rf"\b{stem}\s*\(", text)):
         return []
-    declarations = (part.partition("=")[0].strip() for part in _split(text[found.end() :]))
-    parsed = (
-        re.fullmatch(r"(.*[\s*&])(\w+)\s*(\[\w*\])?", each, re.DOTALL) for each in declarations
-    )
-    return [(x[1].strip() + "*" * bool(x[3]), x[2]) if x else ("", "") for x in parsed]
+    return [_declared(part) for part in _split(text[found.end() :])]

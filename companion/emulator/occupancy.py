@@ -24,9 +24,8 @@ class Residency(NamedTuple):
     @classmethod
     def of(cls, threads: int, registers: int, shared_bytes: int) -> "Residency":
         warps = -(-threads // WARP)
-        warps_a_quarter = (
-            REGISTERS // QUARTERS // _rounded_up(max(registers, 1) * WARP, REGISTER_UNIT)
-        )
+        registers_a_warp = _rounded_up(max(registers, 1) * WARP, REGISTER_UNIT)
+        warps_a_quarter = REGISTERS // QUARTERS // registers_a_warp
         return cls(
             warps,
             min(MOST_WARPS // warps, MOST_BLOCKS),
@@ -36,7 +35,7 @@ class Residency(NamedTuple):
 
     @property
     def blocks(self) -> int:
-        return min(self[1:])
+        return min(self.by_threads, self.by_registers, self.by_shared_memory)
 
     @property
     def occupancy(self) -> float:

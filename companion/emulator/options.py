@@ -23,32 +23,33 @@ class Options:
     def geometry(self, grid: Any, block: Any, static_shared_bytes: int = 0) -> Geometry:
         """It checks the keywords too."""
         geometry = Geometry(grid, block, self.blocks)
-        for name, least, most in (
-            ("shared_bytes", 0, limits.MOST_SHARED_BYTES - static_shared_bytes),
-            ("budget", 1, 2**36),
-        ):
-            value = getattr(self, name)
-            is_whole = isinstance(value, int | np.integer)
-            if (value is not None or not least) and not (is_whole and least <= value <= most):
-                raise ValueError(
-                    f"{name} is {value!r:.80}; it must be a whole number from {least} to {most:,}"
-                )
-        warps = list(range(geometry.padded // WARP))
-        if self.order is not None and not (
-            isinstance(self.order, Sequence | np.ndarray)
-            and len(self.order) == len(warps)
-            and all(x in self.order for x in warps)
-        ):
-            raise ValueError(
-                f"order is {self.order!r:.80}; it must list each of the warps {warps} once"
-            )
+        most_shared_bytes = limits.MOST_SHARED_BYTES - static_shared_bytes
+        _check_whole("shared_bytes", self.shared_bytes, 0, most_shared_bytes)
+        if self.budget is not None:
+            _check_whole("budget", self.budget, 1, limits.LARGEST_BUDGET)
+        if self.order is not None:
+            _check_order(self.order, list(range(geometry.padded // WARP)))
         return geometry
 
 
-def configuration(given: Any) -> tuple[Any, Any]:
-    if not isinstance(given, tuple) or len(given) != 2:
-        raise TypeError(
-            f"the launch is [{given!r:.80}]; it must be [grid, block]. Dynamic shared memory is the "
-            "keyword shared_bytes"
+def _check_whole(name: str, value: object, least: int, most: int) -> None:
+    if not isinstance(value, int | np.integer) or not least <= int(value) <= most:
+        raise ValueError(
+            f"{name} is {value!r:.80}; it must be a whole number from {least} to {most:,}"
         )
-    return given
+
+
+def _check_order(order: Any, warps: list[int]) -> None:
+    given = order.tolist() if isinstance(order, np.ndarray) else order
+    is_list = isinstance(given, Sequence) and len(given) == len(warps)
+    if not is_list or any(warp not in given for warp in warps):
+        raise ValueError(f"order is {order!r:.80}; it must list each of the warps {warps} once")
+
+
+def grid_and_block(launch: Any) -> tuple[Any, Any]:
+    if not isinstance(launch, tuple) or len(launch) != 2:
+        raise TypeError(
+            f"the launch is [{launch!r:.80}]; it must be [grid, block]. Dynamic shared memory is "
+            "the keyword shared_bytes"
+        )
+    return launch

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 from html import escape
 from pathlib import PurePath
+from typing import NamedTuple
 
 from companion.emulator.checking.findings import Counts, Finding, Line
 
@@ -15,6 +16,10 @@ HEADS = (
 UNBROKEN_LINES, CONTEXT_LINES, MOST_ROWS, LONGEST_LINE = 60, 1, 400, 160
 _RED, _GREEN = "#D55E00", "#009E73"
 _NOTE = "Counted by the emulator, for each warp. These are not times."
+_CELL = "padding:0 .5em;vertical-align:bottom"
+_MARK_STYLE = f"color:{_RED};font-weight:bold;white-space:nowrap"
+_SOURCE_STYLE = "text-align:left;white-space:pre-wrap;font-family:monospace;max-width:none"
+_FIGURE_STYLE = "text-align:right;max-width:7em"
 
 
 def marked_up(text: str) -> str:
@@ -22,105 +27,108 @@ def marked_up(text: str) -> str:
     return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(text))
 
 
-@dataclass(frozen=True)
+class _Row(NamedTuple):
+    text: str
+    figures: list[str]
+    number: str = ""
+    mark: str = ""
+
+    def as_text(self, width: int) -> str:
+        figures = "".join(figure.rjust(width) for figure in self.figures)
+        return f"{figures} {self.mark:>3} {self.number:>4} {self.text}".rstrip()
+
+    def as_html(self, tag: str) -> str:
+        cells = [(self.mark, _MARK_STYLE), (self.number, "opacity:.6"), (self.text, _SOURCE_STYLE)]
+        cells += [(figure, _FIGURE_STYLE) for figure in self.figures]
+        inside = "".join(
+            f'<{tag} style="{_CELL};{style}">{escape(text)}</{tag}>' for text, style in cells
+        )
+        background = f"{_RED}30" if self.mark else "none"
+        return f'<tr style="background:{background}">{inside}</tr>'
+
+
+def _with_context(numbers: set[int], texts: list[str]) -> list[int]:
+    """A short stretch of a file is shown whole. Blank lines are left out."""
+    near = {x + step for x in numbers for step in range(-CONTEXT_LINES, CONTEXT_LINES + 1)}
+    if max(near) - min(near) <= UNBROKEN_LINES:
+        near = set(range(min(near), max(near) + 1))
+    return sorted(numbers | {x for x in near if 1 <= x <= len(texts) and texts[x - 1].strip()})
+
+
 class Report:
-    name: str
-    findings: list[Finding]
-    by_line: dict[Line, Counts]
-    printed: str
-    lines_of: Callable[[str], list[str]]
-
-    @property
-    def _totals(self) -> tuple[int, ...]:
-        return astuple(sum(self.by_line.values(), Counts()))
-
-    @property
-    def _verdict(self) -> str:
-        count = len(self.findings)
-        return f"{self.name}: {count or 'no'} finding{'s' * (count != 1)}."
-
-    def _rows(self) -> Iterator[tuple[str, str, str, list[str]]]:
-        """A mark, a number, a text and counts. A file's name or a gap has only a text."""
-        marks: dict[Line, list[str]] = {}
-        for number, finding in enumerate(self.findings, 1):
+    def __init__(
+        self, name: str, findings: list[Finding], by_line: dict[Line, Counts], printed: str,
+        lines_of: Callable[[str], list[str]],
+    ) -> None:  # fmt: skip
+        self._findings, self._by_line, self._printed = findings, by_line, printed
+        self._lines_of = lines_of
+        noun = "finding" if len(findings) == 1 else "findings"
+        self._verdict = f"{name}: {len(findings) or 'no'} {noun}."
+        totals = sum(by_line.values(), Counts())
+        self._columns = [column for column, total in enumerate(astuple(totals)) if total]
+        self._heads = [HEADS[column] for column in self._columns]
+        self._totals = self._figures(totals)
+        self._marks: dict[Line, list[str]] = {}  # the numbers of each line's findings
+        for number, finding in enumerate(findings, 1):
             for line in finding.lines:
-                marks.setdefault(line, []).append(str(number))
-        busiest = sorted(self.by_line, key=lambda line: -self.by_line[line].instructions)
-        shown = {*marks, *busiest[:MOST_ROWS]}
-        for file in (files := sorted({line.file for line in shown})):
-            texts, numbers = self.lines_of(file), {x.number for x in shown if x.file == file}
-            near = {x + step for x in numbers for step in range(-CONTEXT_LINES, CONTEXT_LINES + 1)}
-            near = (
-                {*range(min(near), max(near) + 1)}
-                if max(near) - min(near) <= UNBROKEN_LINES
-                else near
-            )
-            numbers |= {x for x in near if 1 <= x <= len(texts) and texts[x - 1].strip()}
-            if len(files) > 1:
-                yield "", "", PurePath(file).name, []
-            for previous, number in zip([None, *sorted(numbers)], sorted(numbers), strict=False):
-                if previous and any(map(str.strip, texts[previous : number - 1])):
-                    yield "", "", "⋯", []
-                counts = astuple(self.by_line.get(line := Line(file, number), Counts()))
-                text = "".join(texts[number - 1 : number]).expandtabs(4).rstrip()[:LONGEST_LINE]
-                figures = [
-                    f"{x:,}" if x else ""
-                    for x, total in zip(counts, self._totals, strict=True)
-                    if total
-                ]
-                yield (
-                    "✗" + ",".join(marks[line]) if line in marks else "",
-                    str(number),
-                    text,
-                    figures,
-                )
+                self._marks.setdefault(line, []).append(str(number))
 
-    def _heads_and_totals(self) -> tuple[list[str], list[str]]:
-        used = [
-            (head, f"{total:,}") for head, total in zip(HEADS, self._totals, strict=True) if total
-        ]
-        return [head for head, _ in used], [total for _, total in used]
+    def _figures(self, counts: Counts) -> list[str]:
+        values = astuple(counts)
+        return [f"{values[column]:,}" if values[column] else "" for column in self._columns]
+
+    def _rows(self) -> Iterator[_Row]:
+        busiest = sorted(self._by_line, key=lambda line: -self._by_line[line].instructions)
+        shown = {*self._marks, *busiest[:MOST_ROWS]}
+        files = sorted({line.file for line in shown})
+        for file in files:
+            if len(files) > 1:
+                yield _Row(PurePath(file).name, self._figures(Counts()))
+            yield from self._rows_of(file, {line.number for line in shown if line.file == file})
+
+    def _rows_of(self, file: str, numbers: set[int]) -> Iterator[_Row]:
+        texts, previous = self._lines_of(file), None
+        for number in _with_context(numbers, texts):
+            if previous and any(text.strip() for text in texts[previous : number - 1]):
+                yield _Row("⋯", self._figures(Counts()))
+            line, previous = Line(file, number), number
+            text = texts[number - 1] if 1 <= number <= len(texts) else ""
+            figures = self._figures(self._by_line.get(line, Counts()))
+            mark = "✗" + ",".join(self._marks[line]) if line in self._marks else ""
+            yield _Row(text.expandtabs(4).rstrip()[:LONGEST_LINE], figures, str(number), mark)
 
     def text(self) -> str:
-        heads, totals = self._heads_and_totals()
-        width = max(map(len, totals), default=0) + 1
-        rows = (
-            f"{''.join(x.rjust(width) for x in figures or [''] * len(heads))} {mark:>3} {number:>4} {text}".rstrip()
-            for mark, number, text, figures in self._rows()
-        )
-        summary = "; ".join(f"{total} {head}" for head, total in zip(heads, totals, strict=True))
-        stories = (f"✗{number} {finding!r}" for number, finding in enumerate(self.findings, 1))
-        lines = [self._verdict, *stories, f"{summary}. In that order, by line:", *rows]
+        width = max(map(len, self._totals), default=0) + 1
+        totals = (f"{total} {head}" for head, total in zip(self._heads, self._totals, strict=True))
+        lines = [
+            self._verdict,
+            *(f"✗{number} {finding!r}" for number, finding in enumerate(self._findings, 1)),
+            f"{'; '.join(totals)}. In that order, by line:",
+            *(row.as_text(width) for row in self._rows()),
+            self._printed,
+        ]
         return "".join(
-            x if x.isprintable() or x == "\n" else "?" for x in "\n".join([*lines, self.printed])
+            x if x.isprintable() or x == "\n" else "?" for x in "\n".join(lines)
         ).rstrip()
 
-    def html(self) -> str:
-        def row(tag: str, mark: str, number: str, text: str, figures: list[str]) -> str:
-            cell = f'<{tag} style="padding:0 .5em;vertical-align:bottom;'
-            return (
-                f'<tr style="background:{f"{_RED}30" if mark else "none"}">'
-                f'{cell}color:{_RED};font-weight:bold;white-space:nowrap">{mark}</{tag}>{cell}opacity:.6">{number}</{tag}>'
-                f'{cell}text-align:left;white-space:pre-wrap;font-family:monospace;max-width:none">{escape(text)}</{tag}>'
-                + "".join(
-                    f'{cell}text-align:right;max-width:7em">{x}</{tag}>'
-                    for x in figures or [""] * len(heads)
-                )
-                + "</tr>"
-            )
+    def _html_verdict(self) -> str:
+        sign, colour = ("✗", _RED) if self._findings else ("✓", _GREEN)
+        parts = [f"<b>{sign} {escape(self._verdict)}</b>"]
+        for number, finding in enumerate(self._findings, 1):
+            times = f" ({finding.count:,} times)" if finding.count > 1 else ""
+            story = f"<b>✗{number} {finding.kind}</b>{times}. {marked_up(finding.story)}"
+            parts.append(f'<div style="margin-top:.4em">{story}</div>')
+        box = "max-width:52em;padding:.5em .8em;line-height:1.5"
+        colours = f"border-left:4px solid {colour};background:{colour}1a"
+        return f'<div style="{box};{colours}">{"".join(parts)}</div>'
 
-        (heads, totals), colour = self._heads_and_totals(), _RED if self.findings else _GREEN
-        stories = "".join(
-            f'<div style="margin-top:.4em"><b>✗{number} {each.kind}</b>'
-            f"{f' ({each.count:,} times)' * (each.count > 1)}. {marked_up(each.story)}</div>"
-            for number, each in enumerate(self.findings, 1)
-        )
-        printed = f"It printed:<pre>{escape(self.printed)}</pre>" * bool(self.printed)
+    def html(self) -> str:
+        head, totals = _Row("", self._heads), _Row("in all", self._totals)
+        body = "".join(row.as_html("td") for row in self._rows()) + totals.as_html("th")
+        printed = f"It printed:<pre>{escape(self._printed)}</pre>" if self._printed else ""
         return (
-            '<div class="tex2jax_ignore mathjax_ignore">'
-            f'<div style="max-width:52em;padding:.5em .8em;line-height:1.5;border-left:4px solid {colour};background:{colour}1a">'
-            f"<b>{'✗' if self.findings else '✓'} {escape(self._verdict)}</b>{stories}</div>"
+            f'<div class="tex2jax_ignore mathjax_ignore">{self._html_verdict()}'
             '<table style="margin:.5em 0;table-layout:auto;line-height:1.45">'
-            f"<thead>{row('th', '', '', '', heads)}</thead><tbody>{''.join(row('td', *each) for each in self._rows())}"
-            f"{row('th', '', '', 'in all', totals)}</tbody></table><i>{_NOTE}</i><div>{printed}</div></div>"
+            f"<thead>{head.as_html('th')}</thead><tbody>{body}</tbody></table>"
+            f"<i>{_NOTE}</i><div>{printed}</div></div>"
         )

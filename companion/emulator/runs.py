@@ -6,12 +6,21 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from companion.emulator import limits, report
+from companion.emulator import limits
 from companion.emulator.checking.checker import Checker
 from companion.emulator.checking.findings import Counts, Finding, Line
 from companion.emulator.checking.trace import Event
+from companion.emulator.report import Report
 
 _RECORDING: ContextVar[list["Run"] | None] = ContextVar("recording", default=None)
+
+
+def _read(file: str) -> str:
+    path = Path(file)
+    with contextlib.suppress(OSError, ValueError):  # PTX may have come from another machine
+        if path.is_file() and path.stat().st_size <= limits.MOST_SOURCE_BYTES:
+            return path.read_text("utf-8-sig", "replace")
+    return ""
 
 
 @dataclass
@@ -22,12 +31,7 @@ class Sources:
 
     def lines(self, file: str) -> list[str]:
         if file not in self.texts:
-            self.texts[file] = ""
-            with contextlib.suppress(OSError, ValueError):  # PTX may have come from another machine
-                if (
-                    path := Path(file)
-                ).is_file() and path.stat().st_size <= limits.MOST_SOURCE_BYTES:
-                    self.texts[file] = path.read_text("utf-8-sig", "replace")
+            self.texts[file] = _read(file)
         return self.texts[file].removesuffix("\n").split("\n") if self.texts[file] else []
 
 
@@ -42,14 +46,8 @@ class Run:
 
     @classmethod
     def of(cls, name: str, checker: Checker, sources: Sources) -> "Run":
-        run = cls(
-            name,
-            checker.findings.listed(),
-            dict(checker.counts),
-            checker.printed,
-            checker.trace,
-            sources,
-        )
+        findings, by_line = checker.findings.listed(), dict(checker.counts)
+        run = cls(name, findings, by_line, checker.printed, checker.trace, sources)
         if (runs := _RECORDING.get()) is not None:
             runs.append(run)
         return run
@@ -58,10 +56,8 @@ class Run:
     def counts(self) -> Counts:
         return sum(self.by_line.values(), Counts())
 
-    def _report(self) -> report.Report:
-        return report.Report(
-            self.name, self.findings, self.by_line, self.printed, self.sources.lines
-        )
+    def _report(self) -> Report:
+        return Report(self.name, self.findings, self.by_line, self.printed, self.sources.lines)
 
     def __repr__(self) -> str:
         return self._report().text()
@@ -73,7 +69,8 @@ class Run:
 @contextlib.contextmanager
 def recording() -> Iterator[list[Run]]:
     """Collects the runs that are made inside it."""
-    token = _RECORDING.set(runs := [])
+    runs: list[Run] = []
+    token = _RECORDING.set(runs)
     try:
         yield runs
     finally:

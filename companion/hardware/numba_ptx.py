@@ -29,13 +29,10 @@ def compiling_for(capability: tuple[int, int]) -> Any:
 
 def _check_index(builder: Any, array: Any, axis: int, index: Any) -> None:
     """`index.check` is the emulator's own instruction. The compiler passes it on unread."""
-    operands = [
-        builder.ptrtoint(array.data, _INT64),
-        index,
-        builder.extract_value(array.shape, axis),
-    ]
-    kind = ir.FunctionType(ir.VoidType(), [_INT64] * 3)
-    builder.asm(kind, f"index.check $0, {axis}, $1, $2;", "l,l,l", operands, True)
+    pointer, length = builder.ptrtoint(array.data, _INT64), builder.extract_value(array.shape, axis)
+    kind = ir.FunctionType(ir.VoidType(), [_INT64, _INT64, _INT64])
+    text = f"index.check $0, {axis}, $1, $2;"
+    builder.asm(kind, text, "l,l,l", [pointer, index, length], side_effect=True)
 
 
 @contextlib.contextmanager
@@ -44,34 +41,24 @@ def _checking_indices() -> Iterator[None]:
     index_into, point_into = arrays.basic_indexing, pointers.get_item_pointer
 
     def basic_indexing(
-        context: Any,
-        builder: Any,
-        kind: Any,
-        array: Any,
-        index_types: Any,
-        indices: Any,
+        context: Any, builder: Any, kind: Any, array: Any, index_types: Any, indices: Any,
         **options: Any,
-    ) -> Any:
+    ) -> Any:  # fmt: skip
         for axis, (index_type, index) in enumerate(zip(index_types, indices, strict=True)):
-            if not isinstance(index_type, types.Integer | types.SliceType):
-                break  # after `...` or None, the axes are not these
             if isinstance(index_type, types.Integer):
-                _check_index(
-                    builder, array, axis, context.cast(builder, index, index_type, types.int64)
-                )
+                wide = context.cast(builder, index, index_type, types.int64)
+                _check_index(builder, array, axis, wide)
+            elif not isinstance(index_type, types.SliceType):
+                break  # after `...` or None, the axes are not these
         return index_into(context, builder, kind, array, index_types, indices, **options)
 
     def get_item_pointer(
-        context: Any,
-        builder: Any,
-        kind: Any,
-        array: Any,
-        indices: Any,
-        wraparound: bool = False,
+        context: Any, builder: Any, kind: Any, array: Any, indices: Any, wraparound: bool = False,
         **options: Any,
-    ) -> Any:
-        for axis, index in enumerate(indices if wraparound else ()):  # as atomics ask for
-            _check_index(builder, array, axis, index)
+    ) -> Any:  # fmt: skip
+        if wraparound:  # as atomics ask for
+            for axis, index in enumerate(indices):
+                _check_index(builder, array, axis, index)
         return point_into(context, builder, kind, array, indices, wraparound, **options)
 
     with (

@@ -4,23 +4,31 @@ import linecache
 import re
 
 _PLACE = re.compile(r'File "(.+?)", line (\d+)')
-# Where the reason is, the most exact first: an overload's own words, the call, or the first line.
-_REASONS = (
-    re.compile(r"raised a specific error:\s*(?:\w+: )?(.+)"),
-    re.compile(r"No implementation of function .*?\s*>>> (.+)", re.DOTALL),
-    re.compile(r"^(?!Failed in .* pipeline|Internal error at)\s*(\S.*)", re.MULTILINE),
-)
+_OVERLOAD_SAYS = re.compile(r"raised a specific error:\s*(?:\w+: )?(.+)")
+_FAILED_CALL = re.compile(r"No implementation of function .*?\s*>>> (.+)", re.DOTALL)
+_FIRST_LINE = re.compile(r"^(?!Failed in .* pipeline|Internal error at)\s*(\S.*)", re.MULTILINE)
+
+
+def _quoted(text: str) -> str:
+    return f"`{text.splitlines()[0][:200].rstrip(':. ')}`"
+
+
+def _reason(text: str, error: Exception) -> str:
+    """The most exact that the message has."""
+    if re.match(r"No implementation of function .*(shared|local)\.array", text):
+        return "the shape of a shared or local array must be a constant, with no arithmetic on it"
+    if found := _OVERLOAD_SAYS.search(text):
+        return _quoted(found[1])
+    if found := _FAILED_CALL.search(text):
+        return f"nothing takes {_quoted(found[1])}"
+    found = _FIRST_LINE.search(text)
+    return _quoted(found[1] if found else type(error).__name__)
 
 
 def why_refused(error: Exception) -> str:
     """One reason, and the line that numba gives with it."""
     text = re.sub(r"\x1b\[\d+m", "", str(error))
-    found = next(filter(None, (pattern.search(text) for pattern in _REASONS)), None)
-    reason = found[1].splitlines()[0][:200].rstrip(":. ") if found else type(error).__name__
-    reason = f"nothing takes `{reason}`" if found and found.re is _REASONS[1] else f"`{reason}`"
-    if re.match(r"No implementation of function .*(shared|local)\.array", text):
-        reason = "the shape of a shared or local array must be a constant, with no arithmetic on it"
-    for file, number in _PLACE.findall(text)[:1]:
-        if line := linecache.getline(file, int(number)).strip():
-            return f"{reason} at line {number}, `{line}`."
+    reason, place = _reason(text, error), _PLACE.search(text)
+    if place and (line := linecache.getline(place[1], int(place[2])).strip()):
+        return f"{reason} at line {place[2]}, `{line}`."
     return f"{reason}."

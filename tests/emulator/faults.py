@@ -21,7 +21,8 @@ class Pair:
         assert self.body.count(self.fix[0]) == 1
         body = self.body.replace(*self.fix) if is_fixed else self.body
         start = "  int t = threadIdx.x, i = blockIdx.x * blockDim.x + t;"
-        return f'extern "C" __global__ void k(float* x, float* y, int* flag, int n) {{\n{start}{body}\n}}\n'
+        head = 'extern "C" __global__ void k(float* x, float* y, int* flag, int n)'
+        return f"{head} {{\n{start}{body}\n}}\n"
 
     @property
     def lines(self):
@@ -81,13 +82,15 @@ PAIRS = [
   if (t > 0) return;
   y[blockIdx.x] = x[blockIdx.x];  // !
   if (atomicAdd(flag, 1) < gridDim.x - 1) return;
-  x[127] = ((volatile float*)y)[0] + ((volatile float*)y)[3];  // !""", ("  if (atomicAdd", "  __threadfence(); if (atomicAdd"), grid=4),
+  x[127] = ((volatile float*)y)[0] + ((volatile float*)y)[3];  // !""",
+        ("  if (atomicAdd", "  __threadfence(); if (atomicAdd"), grid=4),
     Pair("race", "An asynchronous copy that is not waited for", """
   __shared__ float tile[64];
   unsigned to = __cvta_generic_to_shared(tile + t);
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" :: "r"(to), "l"(x + t) : "memory");  // !
   __syncthreads();
-  y[t] = tile[63 - t];  // !""", ("  __sync", '  asm volatile("cp.async.wait_all;" ::: "memory"); __sync')),
+  y[t] = tile[63 - t];  // !""",
+        ("  __sync", '  asm volatile("cp.async.wait_all;" ::: "memory"); __sync')),
     Pair("out_of_bounds", "No bounds guard", """
   y[i] = 1;  // !""", ("  y[i]", "  if (i < n) y[i]"), grid=2, n=100, length=100),
     Pair("out_of_bounds", "A halo one before the array", """
@@ -104,14 +107,17 @@ PAIRS = [
   y[t] = four.x + four.y + four.z + four.w;""", ("4 * t >= n", "4 * t + 4 > n"), n=102, length=102),
     Pair("out_of_bounds", "A 32-bit offset that wraps", """
   int row = blockIdx.x * n;
-  y[row + t] = 1;  // !""", ("int row = ", "long long row = (long long)"), grid=3, n=2**30, length=2**31 + 64, blocks=(2,)),
+  y[row + t] = 1;  // !""", ("int row = ", "long long row = (long long)"),
+        grid=3, n=2**30, length=2**31 + 64, blocks=(2,)),
     Pair("out_of_bounds", "A local array that is too short", """
   float recent[4] = {};
   for (int j = 0; j <= n; j++) recent[j] = x[t + j];  // !
   y[t] = recent[t % 4];""", ("j <= n", "j < n"), n=4),
     Pair("misaligned", "A vector load from a row of odd length", """
   float4 four = *(float4*)(x + t * n);  // !
-  y[t] = four.x + four.y + four.z + four.w;""", ("*(float4*)(x + t * n)", "{x[t * n], x[t * n + 1], x[t * n + 2], x[t * n + 3]}"), block=8, n=5),
+  y[t] = four.x + four.y + four.z + four.w;""",
+        ("*(float4*)(x + t * n)", "{x[t * n], x[t * n + 1], x[t * n + 2], x[t * n + 3]}"),
+        block=8, n=5),
     Pair("misaligned", "Padding that breaks a vector store", """
   __shared__ __align__(16) float tile[8][9];
   *(float4*)tile[t] = ((float4*)x)[t];  // !
@@ -127,7 +133,8 @@ PAIRS = [
   __shared__ int count;
   atomicAdd(&count, x[t] > 9);
   __syncthreads();
-  if (t == 0) flag[0] = count;  // !""", ("  atomicAdd", "  if (t == 0) count = 0; __syncthreads(); atomicAdd")),
+  if (t == 0) flag[0] = count;  // !""",
+        ("  atomicAdd", "  if (t == 0) count = 0; __syncthreads(); atomicAdd")),
     Pair("uninitialized", "A local array that is only partly set", """
   float sums[8];
   for (int j = 0; j < n; j++) sums[j] = x[t + j];
@@ -149,7 +156,9 @@ PAIRS = [
     total += x[j];
     __syncthreads();  // !
   }
-  y[t] = total;""", ("j < n; j += blockDim.x) {\n    total", "j - t < n; j += blockDim.x) {\n    if (j < n) total"), n=80),
+  y[t] = total;""",
+        ("j < n; j += blockDim.x) {\n    total",
+         "j - t < n; j += blockDim.x) {\n    if (j < n) total"), n=80),
     Pair("divergent_barrier", "A mask that leaves out its caller", """
   float other = __shfl_xor_sync(0xffff, x[t], 1);  // !
   y[t] = other;""", ("0xffff", "0xffffffff")),
@@ -159,7 +168,8 @@ PAIRS = [
   y[t] = value;""", ("0xffffffff", "0xffff"), n=16),
     Pair("endless", "A tree whose step never reaches zero", """
   float total = 0;
-  for (int s = n; s > 0; s = (s + 1) / 2) total += x[s], y[t] = total;  // !""", ("(s + 1) / 2", "s / 2"), block=32),
+  for (int s = n; s > 0; s = (s + 1) / 2) total += x[s], y[t] = total;  // !""",
+        ("(s + 1) / 2", "s / 2"), block=32),
     Pair("endless", "A wait for a flag that nobody sets", """
   if (i == 0) atomicExch(flag + 1, 1);
   if (i == 64) while (atomicAdd(flag, 0) == 0) {}  // !""", ("flag + 1", "flag"), grid=2),

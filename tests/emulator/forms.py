@@ -1,23 +1,18 @@
-"""Every form of instruction that the emulator supports, with edge and random operands for each.
+"""Every form of instruction that the emulator supports.
 
 In a form, `<s32` stands for a register that is loaded with an operand of that type, and `>s32` for
 one whose result is kept. `%mine` is 32 bytes of global memory for the thread, and `%ours` its 96
 bytes of shared memory; `%warp` is where its warp's begin.
 """
 
-import hashlib
 import itertools
 import re
 from functools import cache
 
-import ml_dtypes
-import numpy as np
+from tests.emulator.operands import width_of
 
-BLOCKS, THREADS = 8, 128
-LANES = BLOCKS * THREADS
 INTEGERS = [f"{sign}{bits}" for sign in "su" for bits in (16, 32, 64)]
 BITS, WORDS, MODES = ["b16", "b32", "b64"], ["s32", "u32"], ["rn", "rz", "rm", "rp"]
-FLOATS = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
 
 
 def each(template, **choices):
@@ -56,7 +51,8 @@ def _integer_forms():
         t=long,
     )
     yield from each(
-        "mad.{p}.cc.{t} >{t}, <{t}, <{t}, <{t}; madc.{p}.cc.{t} >{t}, <{t}, <{t}, <{t}; addc.{t} >{t}, 0, 0;",
+        "mad.{p}.cc.{t} >{t}, <{t}, <{t}, <{t}; madc.{p}.cc.{t} >{t}, <{t}, <{t}, <{t}; "
+        "addc.{t} >{t}, 0, 0;",
         p=["lo", "hi"],
         t=long,
     )
@@ -89,14 +85,8 @@ def _bit_forms():
     for whole, part, count in ("b32", "b16", 2), ("b64", "b32", 2), ("b64", "b16", 4):
         yield f"mov.{whole} >{whole}, {braces('<' + part, count)};"
         yield f"mov.{whole} {braces('>' + part, count)}, <{whole};"
-    specials = [
-        "laneid",
-        "tid.x",
-        "ntid.x",
-        "ctaid.x",
-        "nctaid.x",
-        *each("lanemask_{x}", x=["eq", "le", "lt", "ge", "gt"]),
-    ]
+    specials = ["laneid", "tid.x", "ntid.x", "ctaid.x", "nctaid.x"]
+    specials += each("lanemask_{x}", x=["eq", "le", "lt", "ge", "gt"])
     yield from each("mov.u32 >u32, %{name};", name=specials)
 
 
@@ -130,7 +120,7 @@ def _float_forms():
     for form in *flushing, ".f64":
         kind = form.rpartition(".")[2]
         yield from each(f"{{op}}{form} >{kind}, <{kind};", op=["abs", "neg"])
-        with_nan = [form, form.replace(f".{kind}", f".NaN.{kind}")][: 1 + (kind != "f64")]
+        with_nan = [form] if kind == "f64" else [form, form.replace(f".{kind}", f".NaN.{kind}")]
         yield from each(f"{{op}}{{f}} >{kind}, <{kind}, <{kind};", op=["min", "max"], f=with_nan)
     yield from each("copysign.{t} " + two, t=["f32", "f64"])
     yield from each(
@@ -169,27 +159,25 @@ def _comparison_forms():
     yield "slct.ftz.b32.f32 >b32, <b32, <b32, <f32;"
 
 
+def _values_of(kind):
+    half = 1 << width_of(kind) - 1
+    return range(-half, half) if kind[0] == "s" else range(2 * half)
+
+
 def _conversion_forms():
-    whole, floats, to_whole = (
-        ["s8", "u8", *INTEGERS],
-        ["f16", "f32", "f64"],
-        [f"{x}i" for x in MODES],
-    )
+    whole, floats = ["s8", "u8", *INTEGERS], ["f16", "f32", "f64"]
+    to_whole = [f"{mode}i" for mode in MODES]
     yield from each("cvt.{d}.{a} >{d}, <{a};", d=whole, a=whole)
     for to, of in itertools.product(whole, whole):
-        (to_range, of_range) = (
-            np.iinfo(f"{x[0].replace('s', 'i')}{int(x[1:]) // 8}") for x in (to, of)
-        )
-        if to_range.min > of_range.min or to_range.max < of_range.max:
+        if _values_of(to).start > _values_of(of).start or _values_of(to).stop < _values_of(of).stop:
             yield f"cvt.sat.{to}.{of} >{to}, <{of};"
     yield from each("cvt.{m}.{d}.{a} >{d}, <{a};", m=MODES, d=floats, a=whole)
     yield from each("cvt.{m}.{d}.{a} >{d}, <{a};", m=to_whole, d=whole, a=floats)
     yield from each("cvt.{m}.ftz.{d}.f32 >{d}, <f32;", m=to_whole, d=["s32", "u64", "f32"])
     yield from each("cvt.{m}.{t}.{t} >{t}, <{t};", m=to_whole, t=floats)
     for narrow, wide in itertools.combinations(floats, 2):
-        extras = [
-            *each("{f}{s}", f=optional("ftz")[: 1 + ("f32" in (narrow, wide))], s=optional("sat"))
-        ]
+        flushes = optional("ftz") if "f32" in (narrow, wide) else [""]
+        extras = [*each("{f}{s}", f=flushes, s=optional("sat"))]
         yield from each(f"cvt{{x}}.{wide}.{narrow} >{wide}, <{narrow};", x=extras)
         yield from each(f"cvt.{{m}}{{x}}.{narrow}.{wide} >{narrow}, <{wide};", m=MODES, x=extras)
     yield from each("cvt{x}.f32.f32 >f32, <f32;", x=[".ftz", ".sat", ".ftz.sat"])
@@ -210,15 +198,9 @@ def _conversion_forms():
 
 
 def _video_forms():
-    names, types = (
-        ["vadd", "vsub", "vabsdiff", "vmin", "vmax"],
-        [*each("{d}.{a}.{b}", d=WORDS, a=WORDS, b=WORDS)],
-    )
-    sat, alike, orders = (
-        optional("sat"),
-        ["s32.s32.s32", "u32.u32.u32"],
-        ["eq", "ne", "lt", "le", "gt", "ge"],
-    )
+    names = ["vadd", "vsub", "vabsdiff", "vmin", "vmax"]
+    types, sat = [*each("{d}.{a}.{b}", d=WORDS, a=WORDS, b=WORDS)], optional("sat")
+    orders = ["eq", "ne", "lt", "le", "gt", "ge"]
     signed = [*types[:4], *(f"{x}.sat" for x in types[:4])]
     yield from each("{op}.{t} >b32, <b32{x}, <b32;", op=names, t=signed + types[4:], x=["", ".b2"])
     yield from each(
@@ -230,8 +212,7 @@ def _video_forms():
     yield from each("{op}.{m} >b32, <b32.h0, <count;", op=shifts, m=["clamp", "wrap"])
     yield from each("vset.{a}.{b}.{c} >b32, <b32, <b32.h0;", a=WORDS, b=WORDS, c=orders)
     yield from each(
-        "vmad.{t}{p}{s}{x} >b32, <b32.h0, <b32, <b32;",
-        t=alike[:1],
+        "vmad.s32.s32.s32{p}{s}{x} >b32, <b32.h0, <b32, <b32;",
         p=optional("po"),
         s=sat,
         x=optional("shr7", "shr15"),
@@ -265,7 +246,8 @@ def _video_forms():
 def _warp_forms():
     for mode in "up", "down", "bfly", "idx":
         for width in 32, 8:
-            yield f"shfl.sync.{mode}.b32 >b32|>pred, <b32, <count, {(32 - width) << 8 | 31 * (mode != 'up')}, -1;"
+            bounds = (32 - width) << 8 | (0 if mode == "up" else 31)
+            yield f"shfl.sync.{mode}.b32 >b32|>pred, <b32, <count, {bounds}, -1;"
         yield f"shfl.sync.{mode}.b32 >b32|>pred, <b32, <b32, <b32, -1;"
     for mask in "-1", "%half":
         yield from each(
@@ -286,340 +268,162 @@ def _warp_forms():
     ]
 
 
-def _memory_forms():
+def _load_and_store_forms():
     for space, at in (".global", "%mine"), (".shared", "%ours"), ("", "%mine"), (".local", "own"):
-        filled = f"st{space}.v2.b64 [{at}], {{<b64, <b64}};"
+        fill = f"st{space}.v2.b64 [{at}], {{<b64, <b64}};"
+        read = f"ld{space}.v2.b64 {{>b64, >b64}}, [{at}];"
         for kind, count in itertools.product(["s8", "u8", "s16", "f32", "u64"], [1, 2, 4]):
             if (kind, count) != ("u64", 4):
-                name = f"{space}{f'.v{count}' * (count > 1)}.{kind}"
-                yield f"{filled} ld{name} {braces('>' + ('s64' if kind == 's8' else kind), count)}, [{at}];"
-                yield f"{filled} st{name} [{at}], {braces('<' + kind, count)}; ld{space}.v2.b64 {{>b64, >b64}}, [{at}];"
+                name = f"{space}.v{count}.{kind}" if count > 1 else f"{space}.{kind}"
+                result = ">s64" if kind == "s8" else f">{kind}"
+                yield f"{fill} ld{name} {braces(result, count)}, [{at}];"
+                yield f"{fill} st{name} [{at}], {braces(f'<{kind}', count)}; {read}"
+
+
+def _atomic_forms():
     updates = [
         *each("{op}.{t}", op=["and", "or", "xor", "exch"], t=BITS[1:]), *each("cas.{t}", t=BITS),
         *each("{op}.{t}", op=["min", "max"], t=[*WORDS, "s64", "u64"]), "inc.u32", "dec.u32",
         *each("add.{t}", t=[*WORDS, "u64", "f32", "f64", "noftz.f16", "noftz.f16x2"]),
     ]  # fmt: skip
-    for (space, at), update in itertools.product(
-        [("global", "%mine"), ("shared", "%ours")], updates
-    ):
-        kind = update.rpartition(".")[2]
-        held, swap = f"b{width_of(kind)}", f", <{kind}" * update.startswith("cas")
-        around = f"st.{space}.{held} [{at}], <{kind}; {{}} ld.{space}.{held} >{kind}, [{at}];"
-        yield around.format(f"atom.{space}.{update} >{kind}, [{at}], <{kind}{swap};")
-        if not update.startswith(("cas", "exch")):
-            yield around.format(f"red.{space}.{update} [{at}], <{kind};")
-    before = (
-        "st.global.v2.b64 [%mine], {<b64, <b64}; st.shared.v2.b64 [%ours], {<b64, <b64}; membar.gl;"
-    )
+    for space, at in ("global", "%mine"), ("shared", "%ours"):
+        for update in updates:
+            kind = update.rpartition(".")[2]
+            fill = f"st.{space}.b{width_of(kind)} [{at}], <{kind};"
+            read = f"ld.{space}.b{width_of(kind)} >{kind}, [{at}];"
+            given = f"<{kind}, <{kind}" if update.startswith("cas") else f"<{kind}"
+            yield f"{fill} atom.{space}.{update} >{kind}, [{at}], {given}; {read}"
+            if not update.startswith(("cas", "exch")):
+                yield f"{fill} red.{space}.{update} [{at}], {given}; {read}"
+
+
+def _memory_forms():
+    yield from _load_and_store_forms()
+    yield from _atomic_forms()
+    fill = "st.global.v2.b64 [%mine], {<b64, <b64}; st.shared.v2.b64 [%ours], {<b64, <b64};"
+    read = "cp.async.commit_group; cp.async.wait_group 0; ld.shared.v2.b64 {>b64, >b64}, [%ours];"
     for copy in (
-        "ca.shared.global [%ours], [%mine], 4",
-        "ca.shared.global [%ours], [%mine], 8, 3",
+        *each("ca.shared.global [%ours], [%mine], {x}", x=["4", "8, 3"]),
         *each("cg.shared.global [%ours], [%mine], 16{x}", x=["", ", 0", ", 10", ", <pred"]),
     ):
-        yield f"{before} cp.async.{copy}; cp.async.commit_group; cp.async.wait_group 0; ld.shared.v2.b64 {{>b64, >b64}}, [%ours];"
+        yield f"{fill} membar.gl; cp.async.{copy}; {read}"
     yield from each(
-        "cvt.u64.u32 %wide, %ours; cvta.shared.u64 %wide, %wide; isspacep.{s} >pred, %wide; isspacep.{s} >pred, %mine;",
+        "cvt.u64.u32 %wide, %ours; cvta.shared.u64 %wide, %wide; isspacep.{s} >pred, %wide; "
+        "isspacep.{s} >pred, %mine;",
         s=["global", "shared", "local"],
     )
 
 
+_BYTE_PRODUCTS = [*each("{s}s32.{x}.s32", s=["", "satfinite."], x=["s8.s8", "u8.s8"])]
+_MMA = [
+    (["m16n8k8", "m16n8k16"], ["f32.f16.f16.f32", "f16.f16.f16.f16", "f32.bf16.bf16.f32"]),
+    (["m16n8k4", "m16n8k8"], ["f32.tf32.tf32.f32"]),
+    (["m8n8k4"], ["f64.f64.f64.f64"]),
+    (["m8n8k16", "m16n8k16", "m16n8k32"], _BYTE_PRODUCTS),
+    (["m8n8k32", "m16n8k32", "m16n8k64"], ["s32.s4.u4.s32"]),
+]
+_WMMA = [
+    (["m16n16k16", "m32n8k16", "m8n32k16"], ["f16.f32", "f16.f16", "bf16.f32", "s8.s32"]),
+    (["m16n16k8"], ["tf32.f32"]),
+    (["m8n8k4"], ["f64.f64"]),
+]
+# For each type, the operand whose words hold small whole numbers of it. Any bits do for integers.
+_WHOLE_NUMBERS = {
+    "f16": "wholef16x2", "bf16": "wholebf16x2", "tf32": "wholef32", "f32": "wholef32",
+    "f64": "wholef64",
+}  # fmt: skip
+
+
 def _tensor_forms():
     """Sums of small whole numbers are exact, so these show the layouts bit for bit."""
-    stores = (f"st.shared.v4.b32 [%ours+{16 * i}], {braces('<b32', 4)};" for i in range(6))
-    filled = " ".join(stores) + " bar.warp.sync -1;"
+    fill = " ".join(f"st.shared.v4.b32 [%ours+{16 * i}], {braces('<b32', 4)};" for i in range(6))
     for count, transposed in itertools.product([1, 2, 4], optional("trans")):
-        yield f"{filled} ldmatrix.sync.aligned.m8n8.x{count}{transposed}.shared.b16 {braces('>b32', count)}, [%ours+16];"
+        load = f"ldmatrix.sync.aligned.m8n8.x{count}{transposed}.shared.b16"
+        yield f"{fill} bar.warp.sync -1; {load} {braces('>b32', count)}, [%ours+16];"
     yield "movmatrix.sync.aligned.m8n8.trans.b16 >b32, <b32;"
-    products = [
-        *itertools.product(["m16n8k8", "m16n8k16"], ["f32.f16.f16.f32", "f16.f16.f16.f16", "f32.bf16.bf16.f32"]),
-        *itertools.product(["m16n8k4", "m16n8k8"], ["f32.tf32.tf32.f32"]), ("m8n8k4", "f64.f64.f64.f64"),
-        *itertools.product(["m8n8k16", "m16n8k16", "m16n8k32"], each("{s}s32.{x}.s32", s=["", "satfinite."], x=["s8.s8", "u8.s8"])),
-        *itertools.product(["m8n8k32", "m16n8k32", "m16n8k64"], ["s32.s4.u4.s32"]),
-    ]  # fmt: skip
-    for shape, kinds in products:
-        (m, n, k), (d, a, b, c) = map(int, re.findall(r"\d+", shape)), kinds.split(".")[-4:]
-        parts = [("<", a, m * k), ("<", b, n * k), ("<", c, m * n)]
-        fragments = [_fragment(">", d, m * n), *itertools.starmap(_fragment, parts)]
-        yield f"mma.sync.aligned.{shape}.row.col.{kinds} {', '.join(fragments)};"
-    cases = [
-        *itertools.product(["m16n16k16", "m32n8k16", "m8n32k16"], [("f16", "f32"), ("f16", "f16"), ("bf16", "f32"), ("s8", "s32")]),
-        ("m16n16k8", ("tf32", "f32")), ("m8n8k4", ("f64", "f64")),
-    ]  # fmt: skip
-    for (shape, (kind, total)), orders in itertools.product(cases, ["row col row", "col row col"]):
-        yield _wmma(shape, kind, total, *orders.split())
-
-
-def _whole_numbers(kind):
-    """The operand whose words hold small whole numbers of that type."""
-    return {
-        "f16": "wholef16x2",
-        "bf16": "wholebf16x2",
-        "tf32": "wholef32",
-        "f32": "wholef32",
-        "f64": "wholef64",
-    }.get(kind, "b32")
+    for shapes, types in _MMA:
+        for shape, kinds in itertools.product(shapes, types):
+            yield _mma(shape, kinds)
+    for shapes, types in _WMMA:
+        for shape, kinds, orders in itertools.product(shapes, types, ["row col", "col row"]):
+            yield _wmma(shape, kinds, orders)
 
 
 def _fragment(sign, kind, values):
     count = values * width_of(kind) // 32 // max(32, width_of(kind))
-    return braces(sign + _whole_numbers(kind), count)
+    return braces(sign + _WHOLE_NUMBERS.get(kind, "b32"), count)
 
 
-def _wmma(shape, kind, total, a_order, b_order, c_order):
+def _mma(shape, kinds):
+    (m, n, k), (d, a, b, c) = map(int, re.findall(r"\d+", shape)), kinds.split(".")[-4:]
+    given = _fragment("<", a, m * k), _fragment("<", b, n * k), _fragment("<", c, m * n)
+    operands = ", ".join([_fragment(">", d, m * n), *given])
+    return f"mma.sync.aligned.{shape}.row.col.{kinds} {operands};"
+
+
+def _wmma(shape, kinds, orders):
     """Its fragments' layout is not defined, so it goes from shared memory to shared memory."""
     m, n, k = map(int, re.findall(r"\d+", shape))
+    (kind, total), (order, b_order) = kinds.split("."), orders.split()
+    matrices = [("a", kind, order, m, k), ("b", kind, b_order, k, n), ("c", total, order, m, n)]
     lines, registers = [], {}
-    matrices = [("a", kind, a_order, m, k), ("b", kind, b_order, k, n), ("c", total, c_order, m, n)]
-    for place, (role, of, order, rows, columns) in enumerate(matrices):
-        word = _whole_numbers(of)
-        for i in range(256 // width_of(word)):
-            lines.append(
-                f"mad.lo.u32 %at, %lane, 32, %warp; st.shared.b{width_of(word)} [%at+{1024 * place + i * width_of(word) // 8}], <{word};"
-            )
-        count = (
-            8
-            if of == "f16" and role != "c"
-            else rows * columns * width_of(of) // 32 // width_of(word)
-        )
+    for place, (role, of, its_order, rows, columns) in enumerate(matrices):
+        word, start = _WHOLE_NUMBERS.get(of, "b32"), 1024 * place
+        bits = width_of(word)
+        for offset in range(start, start + 32, bits // 8):
+            lines.append("mad.lo.u32 %at, %lane, 32, %warp;")
+            lines.append(f"st.shared.b{bits} [%at+{offset}], <{word};")
+        count = 8 if of == "f16" and role != "c" else rows * columns * width_of(of) // 32 // bits
         registers[role] = "{" + ", ".join(f"%{role}{i}" for i in range(count)) + "}"
-        stride = max(columns if order == "row" else rows, 128 // width_of(of))
-        held = "f64" if of == "f64" else "f32" if of == "f32" else "b32"
-        lines.append(f".reg .{held} %{role}<8>; bar.warp.sync -1;")
-        lines.append(
-            f"wmma.load.{role}.sync.aligned.{order}.{shape}.shared.{of} {registers[role]}, [%warp+{1024 * place}], {stride};"
-        )
-    kinds = f"{total}.{total}" if kind == "f16" else f"{total}.{kind}.{kind}.{total}"
-    lines.append(
-        f"wmma.mma.sync.aligned.{a_order}.{b_order}.{shape}.{kinds} {registers['c']}, {', '.join(registers.values())};"
-    )
-    lines.append(
-        f"wmma.store.d.sync.aligned.{c_order}.{shape}.shared.{total} [%warp+2048], {registers['c']}, {stride}; bar.warp.sync -1;"
-    )
-    return " ".join([*lines, *(f"ld.shared.b64 >b64, [%at+{2048 + 8 * i}];" for i in range(4))])
+        stride = max(columns if its_order == "row" else rows, 128 // width_of(of))
+        lines += [
+            f".reg .{of if of in ('f32', 'f64') else 'b32'} %{role}<8>; bar.warp.sync -1;",
+            f"wmma.load.{role}.sync.aligned.{its_order}.{shape}.shared.{of}",
+            f"{registers[role]}, [%warp+{start}], {stride};",
+        ]
+    types = f"{total}.{total}" if kind == "f16" else f"{total}.{kind}.{kind}.{total}"
+    lines += [
+        f"wmma.mma.sync.aligned.{order}.{b_order}.{shape}.{types}",
+        f"{registers['c']}, {', '.join(registers.values())};",
+        f"wmma.store.d.sync.aligned.{order}.{shape}.shared.{total}",
+        f"[%warp+2048], {registers['c']}, {stride}; bar.warp.sync -1;",
+        *(f"ld.shared.b64 >b64, [%at+{2048 + 8 * i}];" for i in range(4)),
+    ]
+    return " ".join(lines)
 
 
 # The manual's bound for each approximation: relative, and absolute.
+_BOUNDS = [
+    ("{op}.approx{f}.f32 >f32, <f32;", ["rcp", "sqrt"], 2**-23, 2**-149),
+    ("{op}.approx{f}.f32 >f32, <f32;", ["rsqrt"], 2**-22.9, 0),
+    ("{op}.approx{f}.f32 >f32, <f32;", ["ex2"], 2**-22, 2**-148),
+    ("{op}.approx{f}.f32 >f32, <f32;", ["lg2"], 2**-22, 2**-22),
+    ("{op}.approx{f}.f32 >f32, <angle;", ["sin", "cos"], 0, 2**-20.5),
+    ("div.{op}{f}.f32 >f32, <f32, <f32;", ["approx", "full"], 2**-22, 2**-148),
+    ("{op}.approx.f32 >f32, <f32;", ["tanh"], 2**-11, 0),
+    ("{op}.approx.{h} >{h}, <{h};", ["ex2"], 2**-9.9, 2**-24),
+    ("{op}.approx.{h} >{h}, <{h};", ["tanh"], 0, 2**-10.987),
+    ("{op}.f64 >f64, <f64;", ["rcp.approx.ftz", "rsqrt.approx.ftz", "rsqrt.approx"], 2**-19, 0),
+]
 APPROXIMATE = {
-    **dict.fromkeys(each("{op}.approx{f}.f32 >f32, <f32;", op=["rcp", "sqrt"], f=optional("ftz")), (2**-23, 2**-149)),
-    **dict.fromkeys(each("rsqrt.approx{f}.f32 >f32, <f32;", f=optional("ftz")), (2**-22.9, 0)),
-    **dict.fromkeys(each("ex2.approx{f}.f32 >f32, <f32;", f=optional("ftz")), (2**-22, 2**-148)),
-    **dict.fromkeys(each("lg2.approx{f}.f32 >f32, <f32;", f=optional("ftz")), (2**-22, 2**-22)),
-    **dict.fromkeys(each("{op}.approx{f}.f32 >f32, <angle;", op=["sin", "cos"], f=optional("ftz")), (0, 2**-20.5)),
-    **dict.fromkeys(each("div.{m}{f}.f32 >f32, <f32, <f32;", m=["approx", "full"], f=optional("ftz")), (2**-22, 2**-148)),
-    "tanh.approx.f32 >f32, <f32;": (2**-11, 0),
-    **dict.fromkeys(each("ex2.approx.{t} >{t}, <{t};", t=["f16", "f16x2"]), (2**-9.9, 2**-24)),
-    **dict.fromkeys(each("tanh.approx.{t} >{t}, <{t};", t=["f16", "f16x2"]), (0, 2**-10.987)),
-    **dict.fromkeys(each("{op}.f64 >f64, <f64;", op=["rcp.approx.ftz", "rsqrt.approx.ftz", "rsqrt.approx"]), (2**-19, 0)),
-}  # fmt: skip
+    form: (relative, absolute)
+    for template, opcodes, relative, absolute in _BOUNDS
+    for form in each(template, op=opcodes, f=optional("ftz"), h=["f16", "f16x2"])
+}
 
 
 @cache
 def families():
-    makers = (
-        _integer_forms,
-        _bit_forms,
-        _float_forms,
-        _comparison_forms,
-        _conversion_forms,
-        _video_forms,
-        _warp_forms,
-        _memory_forms,
-        _tensor_forms,
-    )
-    found = {make.__name__.split("_")[1]: [*dict.fromkeys(make())] for make in makers}
-    return found | {"approximate": [*APPROXIMATE]}
-
-
-def width_of(kind):
-    if kind in ("pred", "rare"):
-        return 1
-    numbers = [*map(int, re.findall(r"\d+", kind))] or [32]
-    return numbers[0] * (2 if kind.endswith("x2") else 1)
-
-
-def _random(seed, dtype=np.uint64):
-    """From a hash, which no release of NumPy can change."""
-    return np.frombuffer(hashlib.shake_256(seed.encode()).digest(8 * LANES), "<u8").astype(dtype)
-
-
-def _edges_and_others(kind, place):
-    """As bits."""
-    noise, bits = _random(f"{kind} {place}"), width_of(kind)
-    if kind not in FLOATS:
-        top = 1 << bits - 1
-        edges = [
-            0,
-            1,
-            2,
-            3,
-            7,
-            127,
-            128,
-            255,
-            256,
-            32767,
-            32768,
-            65535,
-            2**23,
-            2**24 + 1,
-            2**31,
-            2**53 + 1,
-            top - 1,
-            top,
-            top + 1,
-            -1,
-            -2,
-            -3,
-            -128,
-            -129,
-        ]
-        small = (noise.view(np.int64) >> (noise % 64).astype(np.int64)).view(np.uint64)
-        return np.array([x % 2**64 for x in edges], np.uint64), np.where(
-            noise >> 7 & 1, noise, small
-        )
-    dtype, facts = FLOATS[kind], ml_dtypes.finfo(FLOATS[kind])
-    tiny, least, most, eps = map(
-        float, (facts.smallest_subnormal, facts.smallest_normal, facts.max, facts.eps)
-    )
-    edges = [
-        0,
-        -0.0,
-        1,
-        -1,
-        0.5,
-        1.5,
-        -2.5,
-        3,
-        1 + eps,
-        1 - eps / 2,
-        eps / 2,
-        tiny,
-        -3 * tiny,
-        least,
-        tiny - least,
-        most,
-        -most,
-        np.inf,
-        -np.inf,
-        np.nan,
-        255.5,
-        65520,
-        2**31,
-        -(2**63),
-    ]
-    moderate = np.ldexp(noise.view(np.int64) / 2**63, (noise % 24).astype(np.int32) - 8)
-    with np.errstate(over="ignore"):
-        edges, moderate = (
-            np.array(x, float).astype(dtype).view(f"u{bits // 8}") for x in (edges, moderate)
-        )
-    return edges.astype(np.uint64), np.where(noise >> 7 & 3, moderate, noise)
-
-
-@cache
-def operands(kind, place):
-    """The first two of a form meet each other's edges in every pair."""
-    noise = _random(f"{kind} {place}")
-    if kind.endswith("x2"):
-        low, high = (operands(kind[:-2], place) & 0xFFFF for _ in range(2))
-        return low | np.roll(high, 101 + 24 * kind.startswith("whole") * place) << 16
-    if kind.startswith("whole"):
-        held = ((noise % 9).astype(float) - 4).astype(FLOATS[kind[5:]])
-        return held.view(f"u{held.itemsize}").astype(np.uint64)
-    special = {
-        "pred": noise & 1, "rare": noise % 48 == 0, "lane": noise % 32, "step": noise % 41 - np.uint64(20),
-        "count": np.where(noise >> 8 & 15, noise % 70, noise), "byte": np.where(noise >> 8 & 15, noise % 70, noise % 256),
-        "angle": (noise.view(np.int64) / 2**63 * 2 * np.pi).astype(np.float32).view(np.uint32),
-    }  # fmt: skip
-    if kind in special:
-        return special[kind].astype(np.uint64)
-    edges, values = _edges_and_others(kind, place)
-    pairs = len(edges) ** 2
-    values[:pairs] = edges[
-        [np.arange(pairs) // len(edges), np.arange(pairs) % len(edges), noise[:pairs] % len(edges)][
-            min(place, 2)
-        ]
-    ]
-    return values
-
-
-_OPERAND = re.compile(r"([<>])([a-z]\w*)")
-_START = """
-.version 7.8
-.target sm_80
-.address_size 64
-.visible .entry forms(.param .u64 given, .param .u64 found, .param .u64 scratch)
-{
-.shared .align 128 .b8 tiles[12288]; .local .align 16 .b8 own[16];
-.reg .b64 %given, %found, %mine, %wide; .reg .b32 %thread, %lane, %ours, %warp, %at, %half, %word;
-mov.u32 %thread, %tid.x; mov.u32 %lane, %laneid; mov.u32 %warp, tiles; mov.u32 %word, %ctaid.x;
-mad.lo.u32 %ours, %thread, 96, %warp; mad.lo.s32 %warp, %lane, -96, %ours;
-mad.lo.u32 %thread, %word, 128, %thread; and.b32 %half, %lane, 16; shl.b32 %half, 0xFFFF, %half;
-ld.param.u64 %given, [given]; ld.param.u64 %found, [found]; ld.param.u64 %mine, [scratch];
-mad.wide.u32 %given, %thread, 8, %given; mad.wide.u32 %found, %thread, 8, %found;
-mad.wide.u32 %mine, %thread, 32, %mine;
-"""
-
-
-def kernel_of(forms):
-    """Its PTX, its arguments, and for each form the types of its results."""
-    rows, lines, results = {}, [], []
-    for form in forms:
-        before, after, kinds, places = [], [], [], itertools.count()
-
-        def register(match, before=before, after=after, kinds=kinds, places=places):
-            (sign, kind), name = match.groups(), f"%x{len(before)}"
-            bits = max(width_of(kind), 16) if width_of(kind) > 1 else 1
-            before.append(f".reg .{'pred' if bits == 1 else f'b{bits}'} {name};")
-            if sign == "<":
-                at = f"[%given+{8 * LANES * rows.setdefault((kind, next(places)), len(rows))}]"
-                before[-1] += (
-                    f" ld.global.b32 %word, {at}; setp.ne.b32 {name}, %word, 0;"
-                    if bits == 1
-                    else f" ld.global.b{bits} {name}, {at};"
-                )
-            else:
-                at = f"[%found+{8 * LANES * (sum(map(len, results)) + len(kinds))}]"
-                after.append(
-                    f"selp.b32 %word, 1, 0, {name}; st.global.b32 {at}, %word;"
-                    if bits == 1
-                    else f"st.global.b{width_of(kind)} {at}, {name};"
-                )
-                kinds.append(kind)
-            return name
-
-        text = _OPERAND.sub(register, form)
-        lines.append(" ".join(["{", *before, text, *after, "bar.warp.sync -1; }"]))
-        results.append(kinds)
-    given, found = (
-        np.stack([operands(*key) for key in rows]),
-        np.zeros((sum(map(len, results)), LANES), np.uint64),
-    )
-    return (
-        _START + "\n".join(lines) + "\nret;\n}\n",
-        (given, found, np.zeros((LANES, 4), np.uint64)),
-        results,
-    )
-
-
-def results_of(forms, launch, at_once=60):
-    """For each form, a row of bits for each of its results. `launch(ptx, *arguments)` runs them."""
-    results = {}
-    for first in range(0, len(forms), at_once):
-        ptx, arguments, kinds = kernel_of(some := forms[first : first + at_once])
-        launch(ptx, *arguments)
-        rows = np.split(arguments[1], np.cumsum([*map(len, kinds)])[:-1])
-        results |= dict(zip(some, rows, strict=True))
-    return results
-
-
-def result_kinds(form):
-    return [kind for sign, kind in _OPERAND.findall(form) if sign == ">"]
-
-
-def digest(form, rows):
-    """IEEE 754 leaves a NaN's other bits open, and a GPU's float64 passes on those of an operand."""
-    rows = rows.copy()
-    for row, kind in zip(rows, result_kinds(form), strict=True):
-        if kind == "f64" and not form.startswith(("selp", "copysign")):
-            row[np.isnan(row.view(np.float64))] = 0x7FF8 << 48
-    return hashlib.sha256(form.encode() + rows.astype("<u8").tobytes()).digest()[:6]
+    makers = {
+        "integer": _integer_forms,
+        "bit": _bit_forms,
+        "float": _float_forms,
+        "comparison": _comparison_forms,
+        "conversion": _conversion_forms,
+        "video": _video_forms,
+        "warp": _warp_forms,
+        "memory": _memory_forms,
+        "tensor": _tensor_forms,
+        "approximate": APPROXIMATE.keys,
+    }
+    return {name: [*dict.fromkeys(make())] for name, make in makers.items()}

@@ -1,6 +1,7 @@
 """Launches whose counts are compared with Nsight Compute's."""
 
 import hashlib
+import itertools
 
 import numpy as np
 
@@ -89,33 +90,19 @@ PATTERNS = {
 def launches():
     """Each one's name, and its kernel, grid, block and arguments."""
     found = {}
-    for kind, width in WIDTHS.items():
-        for pattern, at in PATTERNS.items():
-            for space in "global", "shared":
-                x, y = (np.zeros(2048 * width, np.uint8) for _ in range(2))
-                found[f"{space} {kind}, {pattern}"] = (
-                    f"in_{space}<{kind}>",
-                    1,
-                    64,
-                    (at.astype(np.int32), x, y),
-                )
-    for variant, n in [(x, n) for x in ("0, false", "1, false", "0, true") for n in (64, 77)]:
-        arrays = np.zeros((n, n), np.float32), np.zeros((n, n), np.float32), np.int32(n)
-        found[f"transpose<{variant}>, {n}"] = (
-            f"transpose<{variant}>",
-            (-(-n // 32),) * 2,
-            (32, 8),
-            arrays,
-        )
+    for (kind, width), (pattern, at) in itertools.product(WIDTHS.items(), PATTERNS.items()):
+        for space in "global", "shared":
+            x, y = np.zeros(2048 * width, np.uint8), np.zeros(2048 * width, np.uint8)
+            arguments = at.astype(np.int32), x, y
+            found[f"{space} {kind}, {pattern}"] = f"in_{space}<{kind}>", 1, 64, arguments
+    for variant, n in itertools.product(["0, false", "1, false", "0, true"], [64, 77]):
+        kernel, tiles = f"transpose<{variant}>", -(-n // 32)
+        arguments = np.zeros((n, n), np.float32), np.zeros((n, n), np.float32), np.int32(n)
+        found[f"{kernel}, {n}"] = kernel, (tiles, tiles), (32, 8), arguments
     for block, width in ((8, 16), 12), ((32, 4), 33), ((1, 128), 9), ((12, 5), 30):
         x, y = np.zeros(100 * width + 1, np.float32)[1:], np.zeros(100 * block[0], np.float32)
-        arguments = x, y, np.int32(100), np.int32(width)
-        found[f"rows of {width} by {block}"] = (
-            "ragged_rows<float>",
-            -(-100 // block[1]),
-            block,
-            arguments,
-        )
+        grid, arguments = -(-100 // block[1]), (x, y, np.int32(100), np.int32(width))
+        found[f"rows of {width} by {block}"] = "ragged_rows<float>", grid, block, arguments
     for stride in 1, 2, 8:
         arguments = np.zeros(1024, np.int32), np.zeros(32, np.int32)
         found[f"ldmatrix, stride {stride}"] = f"fragments<{stride}>", 1, 32, arguments

@@ -34,20 +34,20 @@ def save(name, content):
 
 
 def forms_on_gpu(some):
-    from tests.emulator import forms
+    from tests.emulator import harness, operands
 
     def launch(ptx, *arguments):
-        gpu.launch(gpu.from_ptx(ptx, "forms"), forms.BLOCKS, forms.THREADS, *arguments)
+        gpu.launch(gpu.from_ptx(ptx, "forms"), operands.BLOCKS, operands.THREADS, *arguments)
 
-    return forms.results_of(some, launch)
+    return harness.results_of(some, launch)
 
 
 def record_forms():
     """A digest of each exact form's results, and the results themselves of an approximate one."""
-    from tests.emulator import forms
+    from tests.emulator import forms, harness
 
     results = forms_on_gpu([form for family in forms.families().values() for form in family])
-    digests = [forms.digest(*each) for each in results.items() if each[0] not in forms.APPROXIMATE]
+    digests = [harness.digest(x, rows) for x, rows in results.items() if x not in forms.APPROXIMATE]
     np.savez_compressed(
         FOLDER / "forms.npz",
         device=gpu.name(),

@@ -42,7 +42,8 @@ PTX = """
   ld.global.f32 %f1, [%rd1+0];
   ld.global.u32 %r3, [table+4];
   st.shared.u32 [tile], %r3;
-  { .param .b32 a; .param .b32 b; st.param.f32 [a], %f1; call (b), twice, (a); ld.param.f32 %f1, [b]; }
+  { .param .b32 a; .param .b32 b; st.param.f32 [a], %f1; call (b), twice, (a);
+    ld.param.f32 %f1, [b]; }
   shfl.sync.idx.b32 %f2|%p, %f1, %r1, 31, -1;
   bar.sync 0;
   .loc 1 9 0
@@ -70,7 +71,7 @@ def test_ptx_runs_from_a_file_however_it_was_saved(tmp_path, encoding):
         (
             "mul.f32",
             "wgmma.fence.sync.aligned; mul.f32",
-            r"lacks the instruction wgmma.fence.sync.aligned, at line 9 of <b>.cu \(line 34 ",
+            r"lacks the instruction wgmma.fence.sync.aligned, at line 9 of <b>.cu \(line 35 ",
         ),
         (
             "mul.f32",
@@ -90,7 +91,7 @@ def test_ptx_runs_from_a_file_however_it_was_saved(tmp_path, encoding):
         ("%rd1, %r1, 4", "%r2, %r1, 4", "32 bit.* cannot hold a .u64"),
         ("bra DONE", "bra GONE", "no label GONE"),
         ("[factor]", "[factor+4]", "reads outside factor"),
-        ("%f2, %f2, %f0", "%f2 %f2 %f0", "malformed at line 34: 'mul.f32 %f2 %f2 %f0;'"),
+        ("%f2, %f2, %f0", "%f2 %f2 %f0", "malformed at line 35: 'mul.f32 %f2 %f2 %f0;'"),
         ("DONE:\n  ret;\n}", "", "stops short: the { at line 16"),
         ("DONE:", "/*", "unclosed comment"),
         (".visible .entry", ".visible .func", "has no kernel"),
@@ -109,22 +110,9 @@ def test_every_truncation_is_refused():
 
 TOKENS = re.findall(r"[\w%]+|\S|\s+", PTX)
 JUNK = [
-    *{*TOKENS},
-    "",
-    "-1",
-    "0f7FC00000",
-    "9" * 30,
-    "1e999",
-    "0x",
-    "v4",
-    "pred",
-    "b8",
-    "local",
-    "const",
-    "_",
-    "!",
-    "é",
-]
+    *{*TOKENS}, "", "-1", "0f7FC00000", "9" * 30, "1e999", "0x", "v4", "pred", "b8", "local",
+    "const", "_", "!", "é",
+]  # fmt: skip
 
 
 @settings(max_examples=600)
@@ -179,7 +167,8 @@ def test_a_launch_that_no_gpu_accepts(launch, options, cause):
 @pytest.fixture(scope="module")
 def typed(cpp):
     return cpp(
-        "__global__ void k(const float* x, float* y, int n, unsigned char u, float a) { y[0] = x[0] + n + u + a; }"
+        "__global__ void k(const float* x, float* y, int n, unsigned char u, float a) "
+        "{ y[0] = x[0] + n + u + a; }"
     )
 
 

@@ -9,7 +9,8 @@ import pytest
 from companion.emulator import load
 from companion.emulator.instructions.table import TABLE
 from tests.devices import needs_gpu
-from tests.emulator import forms
+from tests.emulator import forms, harness
+from tests.emulator.operands import BLOCKS, FLOATS, THREADS, width_of
 
 RECORDED = np.load(Path(__file__).with_name("recorded") / "forms.npz")
 EXACT = [x for family in forms.families().values() for x in family if x not in forms.APPROXIMATE]
@@ -18,16 +19,16 @@ each_exact_family = pytest.mark.parametrize("family", [*forms.families()][:-1])
 
 
 def emulate(ptx, *arguments):
-    assert load(ptx)[forms.BLOCKS, forms.THREADS](*arguments).findings == []
+    assert load(ptx)[BLOCKS, THREADS](*arguments).findings == []
 
 
 def disagreeing(results):
-    return [form for form, rows in results.items() if forms.digest(form, rows) != DIGESTS[form]]
+    return [form for form, rows in results.items() if harness.digest(form, rows) != DIGESTS[form]]
 
 
 @each_exact_family
 def test_results_are_a_gpus_bit_for_bit(family):
-    assert disagreeing(forms.results_of(forms.families()[family], emulate)) == []
+    assert disagreeing(harness.results_of(forms.families()[family], emulate)) == []
 
 
 @needs_gpu
@@ -38,19 +39,17 @@ def test_this_gpu_agrees_with_the_recording(family):
     assert disagreeing(forms_on_gpu(forms.families()[family])) == []
 
 
+def as_floats(bits, kind):
+    with np.errstate(invalid="ignore"):
+        held = bits.astype(f"u{width_of(kind) // 8}")
+        return held.view(FLOATS[kind.removesuffix("x2")]).astype(float)
+
+
 def test_approximations_are_within_the_manuals_bounds():
-    results = forms.results_of([*forms.APPROXIMATE], emulate)
-    for (form, (relative, absolute)), theirs in zip(
-        forms.APPROXIMATE.items(), RECORDED["approximate"], strict=True
-    ):
-        (kind,) = forms.result_kinds(form)
-        with np.errstate(invalid="ignore"):
-            got, want = (
-                bits.astype(f"u{forms.width_of(kind) // 8}")
-                .view(forms.FLOATS[kind.removesuffix("x2")])
-                .astype(float)
-                for bits in (results[form][0], theirs)
-            )
+    results = harness.results_of([*forms.APPROXIMATE], emulate)
+    for form, theirs in zip(forms.APPROXIMATE, RECORDED["approximate"], strict=True):
+        (kind,), (relative, absolute) = harness.result_kinds(form), forms.APPROXIMATE[form]
+        got, want = as_floats(results[form][0], kind), as_floats(theirs, kind)
         np.testing.assert_allclose(got, want, relative, absolute, err_msg=form)
 
 

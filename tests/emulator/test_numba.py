@@ -83,15 +83,11 @@ def unwritten_slot(x, y):
     y[t] = 2 * tile[t] + 1  # !
 
 
-def never_ends(x, y):
-    while x[0] > -1: y[cuda.threadIdx.x] += 1  # !  # noqa: E701  # fmt: skip
-
-
 FAULTS = {
     last_element: "out_of_bounds", left_neighbour: "out_of_bounds", next_row: "out_of_bounds",
     histogram: "race", neighbour_with_no_barrier: "race",
     barrier_in_each_branch: "divergent_barrier", barrier_that_some_go_round: "divergent_barrier",
-    short_mask: "divergent_barrier", unwritten_slot: "uninitialized", never_ends: "endless",
+    short_mask: "divergent_barrier", unwritten_slot: "uninitialized",
 }  # fmt: skip
 
 
@@ -99,10 +95,18 @@ FAULTS = {
 def test_a_fault_is_named_at_its_lines(load, function):
     lines, first = inspect.getsourcelines(function)
     marked = {(__file__, first + i) for i, line in enumerate(lines) if "# !" in line}
-    (finding,) = load(function)[1, THREADS](
-        np.arange(64.0), np.zeros(64), budget=1_000_000
-    ).findings
+    (finding,) = load(function)[1, THREADS](np.arange(64.0), np.zeros(64)).findings
     assert (finding.kind, {*finding.lines}) == (FAULTS[function], marked)
+
+
+def test_an_endless_loop_is_stopped_at_one_of_its_lines(load):
+    def never_ends(x, y):
+        while x[0] > -1:
+            y[cuda.threadIdx.x] += 1
+
+    (finding,) = load(never_ends)[1, THREADS](np.ones(1), np.zeros(64), budget=1_000_000).findings
+    assert finding.kind == "endless"
+    assert finding.lines[0].number - never_ends.__code__.co_firstlineno in (1, 2)
 
 
 @cuda.jit(device=True)

@@ -182,7 +182,9 @@ extern "C" __global__ void places(int* out) {
   int thread = (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x;
   out[block * blockDim.x * blockDim.y * blockDim.z + thread] += 1000 * block + thread;
 }
-extern "C" __global__ void last_bytes(uint8_t* x, long long n) { x[blockIdx.x * 256LL + T] = n >> 30; }
+extern "C" __global__ void last_bytes(uint8_t* x, long long n) {
+  x[blockIdx.x * 256LL + T] = n >> 30;
+}
 extern "C" __global__ void shifted(const float* x, float* y) { y[T] = x[T]; }
 """
 SUMS = [
@@ -243,7 +245,8 @@ def test_printf_and_assert(kernel):
 
 def test_wmma(kernel, rng):
     a, b = rng.standard_normal((2, 16, 16)).astype(np.float16)
-    assert kernel("tile_product")[1, 32](a, b, c := np.zeros((16, 16), np.float32)).findings == []
+    c = np.zeros((16, 16), np.float32)
+    assert kernel("tile_product")[1, 32](a, b, c).findings == []
     assert_allclose(c, a.astype(float) @ b.astype(float) + 1, atol=1e-5)
 
 

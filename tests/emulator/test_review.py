@@ -5,7 +5,7 @@ from companion.emulator import load, review
 from tests.emulator.faults import PAIRS
 from tests.emulator.test_bad_input import PTX
 
-CASES = {"three": (np.float32([1, 2, 3]),), "one": (np.float32([1000]),)}
+CASES = {"three": (np.array([1, 2, 3], np.float32),), "one": (np.array([1000], np.float32),)}
 
 
 def softmax(x):
@@ -98,12 +98,8 @@ def test_a_run_shows_its_source_as_text(cpp):
 
 def test_a_cell_of_cpp(cpp, shell):
     shell("import numpy as np\nfrom companion.emulator import magic\nmagic.register()")
-    assert (
-        shell(
-            "%%cuda fill<3>\ntemplate <int N>\n__global__ void fill(int* x) { *x = N + threadIdx.x; }"
-        )
-        == []
-    )
+    kernel = "template <int N>\n__global__ void fill(int* x) { *x = N + threadIdx.x; }"
+    assert shell(f"%%cuda fill<3>\n{kernel}") == []
     (shown,) = shell("fill[1, 2](np.zeros(1, np.int32))")
     assert "writes `x` at line 3" in str(shown)
     (error,) = shell("%%cuda fill\n__global__ void fill() { oops; }")

@@ -4,8 +4,11 @@ from numpy.testing import assert_allclose
 
 from companion.emulator import CompileError, load
 
-triton = pytest.importorskip("triton", reason="it needs the triton extra")
-tl = triton.language
+try:
+    import triton
+    import triton.language as tl
+except ImportError:
+    pytest.skip("it needs the triton extra", allow_module_level=True)
 
 
 @triton.jit

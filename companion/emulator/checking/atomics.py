@@ -1,24 +1,36 @@
-"""Atomic updates, which happen one lane after another."""
+"""Atomic updates, which happen one lane after another. A value is bits, with zeros above them."""
 
 import numpy as np
 
-from companion.emulator.checking.accesses import BYTE, MARK, PLACE, WHERE
 from companion.emulator.checking.memory import GLOBAL
+from companion.emulator.checking.moves import BYTE, MARK, PLACE, WHERE
 from companion.hardware.cpu import compiled, inlined
 from companion.hardware.floats import convert
 from companion.hardware.jobs import values_at
 
-OPERATIONS = [
-    "add", "and", "or", "xor", "exch", "cas", "inc", "dec", "min.u", "max.u", "min.s", "max.s",
-    "add.f32", "add.f64", "add.f16", "add.bf16",
-]  # fmt: skip
-(ADD, AND, OR, XOR, EXCH, CAS, INC, DEC, MIN_U, MAX_U, MIN_S, MAX_S,
- ADD_F32, ADD_F64, ADD_F16, ADD_BF16) = range(len(OPERATIONS))  # fmt: skip
-_SINGLE = np.float32(0)
+ADD, AND, OR, XOR, EXCH, CAS, INC, DEC, MIN_U, MAX_U, MIN_S, MAX_S = range(12)
+ADD_F32, ADD_F64, ADD_F16, ADD_BF16 = range(12, 16)
+_ON_BITS = {
+    "add": ADD, "and": AND, "or": OR, "xor": XOR, "exch": EXCH, "cas": CAS, "inc": INC, "dec": DEC,
+}  # fmt: skip
+_ON_NUMBERS = {
+    ("min", "u"): MIN_U, ("max", "u"): MAX_U, ("min", "s"): MIN_S, ("max", "s"): MAX_S,
+    ("add", "f32"): ADD_F32, ("add", "f64"): ADD_F64, ("add", "f16"): ADD_F16,
+    ("add", "bf16"): ADD_BF16,
+}  # fmt: skip
+NAMES = *_ON_BITS, "min", "max"
+_FLOAT32 = np.float32(0)
+
+
+def operation_for(name: str, kind: str) -> int | None:
+    """For one of `NAMES` and a type of PTX's, if a GPU has it."""
+    if "f" in kind:
+        return _ON_NUMBERS.get((name, kind))
+    return _ON_NUMBERS.get((name, kind[0]), _ON_BITS.get(name))
 
 
 @inlined
-def _single(bits: int, flushes: bool) -> np.float32:
+def _as_float32(bits: int, flushes: bool) -> np.float32:
     if flushes and bits & 0x7F800000 == 0:
         bits &= 0x80000000
     return np.uint32(bits).view(np.float32)
@@ -28,64 +40,78 @@ def _single(bits: int, flushes: bool) -> np.float32:
 def _add_floats(operation: int, old: int, given: int, is_global: bool) -> int:
     """Only float32 in global memory flushes subnormal numbers to zero."""
     if operation == ADD_F64:
-        total = np.int64(old).view(np.float64) + np.int64(given).view(np.float64)
-        return np.float64(total).view(np.int64)
+        double = np.int64(old).view(np.float64) + np.int64(given).view(np.float64)
+        return int(np.float64(double).view(np.int64))
     if operation == ADD_F32:
-        single = np.float32(_single(old, is_global) + _single(given, is_global))
-        bits = np.float32(_single(np.int64(single.view(np.uint32)), is_global)).view(np.uint32)
-        return 0x7FFFFFFF if single != single else np.int64(bits)
+        total = np.float32(_as_float32(old, is_global) + _as_float32(given, is_global))
+        total = np.float32(_as_float32(np.int64(total.view(np.uint32)), is_global))
+        return 0x7FFFFFFF if total != total else int(total.view(np.uint32))
     if operation == ADD_F16:  # a float32 has so many more bits that rounding twice does no harm
-        single = convert(np.int16(old), _SINGLE) + convert(np.int16(given), _SINGLE)
-        return 0x7FFF if single != single else np.int64(convert(single, np.int16(0)))
-    single = convert(np.uint16(old), _SINGLE) + convert(np.uint16(given), _SINGLE)
-    return 0x7FFF if single != single else np.int64(convert(single, np.uint16(0)))
+        total = convert(np.int16(old), _FLOAT32) + convert(np.int16(given), _FLOAT32)
+        return 0x7FFF if total != total else convert(total, np.int16(0)) & 0xFFFF
+    total = convert(np.uint16(old), _FLOAT32) + convert(np.uint16(given), _FLOAT32)
+    return 0x7FFF if total != total else convert(total, np.uint16(0))
 
 
 @inlined
 def _combine(operation: int, old: int, given: int, swap: int, size: int) -> int:
-    """Values are bits, with zeros above them."""
-    spare = 64 - 8 * size
     if operation == ADD:
         return old + given
-    if operation in (AND, OR, XOR):
-        return old & given if operation == AND else old | given if operation == OR else old ^ given
-    if operation in (EXCH, CAS):
-        return given if operation == EXCH else swap if old == given else old
+    if operation == AND:
+        return old & given
+    if operation == OR:
+        return old | given
+    if operation == XOR:
+        return old ^ given
+    if operation == EXCH:
+        return given
+    if operation == CAS:
+        return swap if old == given else old
     if operation == INC:
         return 0 if old >= given else old + 1
     if operation == DEC:
         return given if old == 0 or old > given else old - 1
-    is_less = (
-        old << spare < given << spare if operation >= MIN_S else np.uint64(old) < np.uint64(given)
-    )
-    return old if is_less == (operation in (MIN_U, MIN_S)) else given
+    if operation in (MIN_S, MAX_S):
+        spare = 64 - 8 * size
+        is_less = old << spare < given << spare
+    else:
+        is_less = bool(np.uint64(old) < np.uint64(given))
+    wants_less = operation in (MIN_U, MIN_S)
+    return old if is_less == wants_less else given
 
 
 @compiled
 def update(
     found: np.ndarray, operation: int, size: int, given: np.ndarray, swaps: np.ndarray,
-    olds: np.ndarray, taints: np.ndarray,
+    olds: np.ndarray, taints: np.ndarray, changes: np.ndarray,
 ) -> bool:  # fmt: skip
-    """Each lane has one or more values of that size. `taints` come in as those of `given`, and go
-    out as those of `olds`. Gives whether memory changed.
+    """Each lane has one or more values of that size. Gives whether memory changed.
+
+    `taints` come in as those of `given`, and go out as those of `olds`. `changes` is as in `store`.
     """
     changed = False
     for i in range(len(found)):
-        for item in range(given.shape[1] if found[i, PLACE] else 0):
+        changes[i] = 0
+        if not found[i, PLACE]:
+            continue
+        for item in range(given.shape[1]):
             target, old = values_at(found[i, PLACE] + item * size, BYTE), 0
             for byte in range(size):
-                old |= np.int64(target[byte]) << 8 * byte
+                old |= target[byte] << 8 * byte
             if operation >= ADD_F32:
                 new = _add_floats(operation, old, given[i, item], found[i, WHERE] == GLOBAL)
             else:
                 new = _combine(operation, old, given[i, item], swaps[i, item], size)
             for byte in range(size):
-                target[byte] = new >> 8 * byte
-            olds[i, item], changed, taint = old, changed or new != old, taints[i, item]
-            taints[i, item] = 0
+                value = new >> 8 * byte & 0xFF
+                changes[i] |= (target[byte] != value) << item * size + byte
+                target[byte] = value
+            olds[i, item] = old
+            changed |= changes[i] != 0
+            brought, taints[i, item] = taints[i, item], 0
             if found[i, MARK]:
                 marks = values_at(found[i, MARK] + item * size, BYTE)
                 taints[i, item] = marks[0]
                 for byte in range(size):
-                    marks[byte] = taint if operation == EXCH else max(taint, taints[i, item])
+                    marks[byte] = brought if operation == EXCH else max(brought, taints[i, item])
     return changed

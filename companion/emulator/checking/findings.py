@@ -1,7 +1,8 @@
 """What a run finds and counts."""
 
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass
 from pathlib import PurePath
 from typing import NamedTuple
 
@@ -15,18 +16,24 @@ class Line(NamedTuple):
 
 
 Where = tuple[Line, ...]  # the user's line that is running, and then the lines that called it
+Tell = Callable[..., str]  # takes the name of each of a finding's places, and gives its story
 
 
 def name_lines(*places: Where) -> list[str]:
     """Each as "line 9 (called from line 30)". Files are named only if there are several."""
-    names_files = len({line.file for where in places for line in where}) > 1
+    has_several_files = len({line.file for where in places for line in where}) > 1
 
-    def name(line: Line) -> str:
-        return f"line {line.number}" + f" of {PurePath(line.file).name}" * names_files
+    def name_line(line: Line) -> str:
+        if has_several_files:
+            return f"line {line.number} of {PurePath(line.file).name}"
+        return f"line {line.number}"
 
-    return [
-        name(where[0]) + f" (called from {name(where[-1])})" * (len(where) > 1) for where in places
-    ]
+    def name_place(where: Where) -> str:
+        if len(where) > 1:
+            return f"{name_line(where[0])} (called from {name_line(where[-1])})"
+        return name_line(where[0])
+
+    return [name_place(where) for where in places]
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,45 +44,46 @@ class Finding:
     count: int = 1
 
     def __repr__(self) -> str:
-        return f"{self.kind}: {self.story}" + f" ({self.count:,} times)" * (self.count > 1)
+        times = f" ({self.count:,} times)" if self.count > 1 else ""
+        return f"{self.kind}: {self.story}{times}"
+
+
+class _Key(NamedTuple):
+    kind: str
+    lines: frozenset[Line]
+    is_garbage: bool  # then its first line is where the garbage came from
 
 
 class Findings:
     """Each is kept once for its lines."""
 
     def __init__(self) -> None:
-        self._found: dict[tuple[str, frozenset[Line], bool], Finding] = {}
+        self._first: dict[_Key, tuple[tuple[Line, ...], str]] = {}  # its lines and its story
+        self._counts: Counter[_Key] = Counter()
 
     def add(
-        self,
-        kind: str,
-        places: list[Where],
-        count: int,
-        tell: Callable[..., str],
-        is_garbage: bool = False,
+        self, kind: str, places: list[Where], count: int, tell: Tell, is_garbage: bool = False
     ) -> None:
-        """`tell` takes the name of each place, and gives the story."""
         lines = tuple(dict.fromkeys(where[0] for where in places))
-        if earlier := self._found.get(key := (kind, frozenset(lines), is_garbage)):
-            self._found[key] = replace(earlier, count=earlier.count + int(count))
-        else:
+        key = _Key(kind, frozenset(lines), is_garbage)
+        if key not in self._first:
             story = tell(*name_lines(*places))
-            self._found[key] = Finding(kind, lines, story[0].upper() + story[1:], int(count))
+            self._first[key] = lines, story[0].upper() + story[1:]
+        self._counts[key] += int(count)
 
     def listed(self) -> list[Finding]:
-        """Garbage that comes from a race or a bad mask is only a symptom, and is left out. Whether
-        a racing load finds any depends on the order in which we happened to run.
+        """Garbage that comes from a race or a bad mask is only a symptom, and is left out.
+
+        Whether a racing load finds any depends on the order in which we happened to run.
         """
-        causes = (
-            x
-            for (kind, _, is_garbage), x in self._found.items()
-            if kind in (RACE, DIVERGENT_BARRIER) and not is_garbage
-        )
-        blamed = {line for each in causes for line in each.lines}
+        blamed: set[Line] = set()
+        for key in self._first:
+            if key.kind in (RACE, DIVERGENT_BARRIER) and not key.is_garbage:
+                blamed |= key.lines
         return [
-            x
-            for (*_, is_garbage), x in self._found.items()
-            if not (is_garbage and x.lines[0] in blamed)
+            Finding(key.kind, lines, story, self._counts[key])
+            for key, (lines, story) in self._first.items()
+            if not (key.is_garbage and lines[0] in blamed)
         ]
 
 
@@ -88,4 +96,5 @@ class Counts:
     shared_store_wavefronts: int = 0
 
     def __add__(self, other: "Counts") -> "Counts":
-        return Counts(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+        pairs = zip(astuple(self), astuple(other), strict=True)
+        return Counts(*(mine + theirs for mine, theirs in pairs))

@@ -13,9 +13,16 @@ from companion.hardware.limits import MOST_BLOCKS, MOST_THREADS_A_BLOCK, WARP
 
 Sides = tuple[int, int, int]
 _LONGEST_BLOCK = 1024, 1024, 64
+LANE = np.arange(WARP, dtype=np.uint32)
+LANE_BITS = np.uint32(1) << LANE
 
 
-def _is_whole(value: Any) -> bool:
+def as_masks(flags: np.ndarray) -> np.ndarray:
+    """A mask for each 32 flags along the last axis."""
+    return np.packbits(flags, axis=-1, bitorder="little").view("<u4")
+
+
+def _is_whole(value: object) -> bool:
     return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
@@ -26,8 +33,8 @@ def as_sides(name: str, given: Any, longest: Sides) -> Sides:
     for axis, side, most in zip("xyz", sides, longest, strict=False):
         if side > most:
             raise ValueError(f"{name} is {given!r:.80}; a GPU takes at most {most:,} along {axis}")
-    x, y, z = *map(int, sides), *[1] * (3 - len(sides))
-    return x, y, z
+    x, y, z = (*sides, 1, 1)[:3]
+    return int(x), int(y), int(z)
 
 
 def as_block(given: Any, name: str = "block") -> Sides:
@@ -43,8 +50,10 @@ def coordinates(number: Any, sides: Sides) -> tuple[Any, Any, Any]:
 
 
 def _written(number: int, sides: Sides) -> str:
-    place = coordinates(number, sides)
-    return str(place[: 3 if sides[2] > 1 else 2]) if sides[1:] != (1, 1) else str(number)
+    x, y, z = coordinates(number, sides)
+    if sides[2] > 1:
+        return f"({x}, {y}, {z})"
+    return f"({x}, {y})" if sides[1] > 1 else str(x)
 
 
 class Geometry:
@@ -64,15 +73,15 @@ class Geometry:
                 "Run some of its blocks, as in blocks=[0, -1]"
             )
         # The blocks that run, each by its number in the grid.
-        self.blocks: Sequence[int] = chosen
+        self.blocks: Sequence[int] = range(math.prod(self.grid))
         if blocks is not None:
             self.blocks = [*dict.fromkeys(map(self._number_of, blocks))]
 
     def _number_of(self, block: Any) -> int:
-        is_place = isinstance(block, tuple | list | np.ndarray)
-        place, sides = (
-            (tuple(block), self.grid) if is_place else ((block,), (math.prod(self.grid),))
-        )
+        """From its coordinates, or from its number. Either may count from the end."""
+        place, sides = [block], [math.prod(self.grid)]
+        if isinstance(block, tuple | list | np.ndarray):
+            place, sides = list(block), list(self.grid)
         pairs = list(zip(place, sides, strict=False))
         if not 1 <= len(place) <= 3 or not all(_is_whole(i) and -n <= i < n for i, n in pairs):
             raise ValueError(f"blocks holds {block!r:.80}, which is not in a grid of {self.grid}")
@@ -84,11 +93,10 @@ class Geometry:
         for first in range(0, len(self.blocks), step):
             yield Batch(self, first, np.array(self.blocks[first : first + step], np.int64))
 
-    def name_block(self, thread: int) -> str:
-        return f"block {_written(self.blocks[thread // self.padded], self.grid)}"
-
     def name(self, thread: int) -> str:
-        return f"thread {_written(thread % self.padded, self.block)} of {self.name_block(thread)}"
+        slot, own = divmod(thread, self.padded)
+        block = _written(self.blocks[slot], self.grid)
+        return f"thread {_written(own, self.block)} of block {block}"
 
 
 @dataclass(frozen=True)
@@ -124,6 +132,10 @@ class Lanes:
         if self.count and (first := int(numbers[0])) + self.count - 1 == numbers[-1]:
             self.index = slice(first, first + self.count)  # which copies nothing
 
+    @classmethod
+    def of_all(cls, parts: Sequence[np.ndarray]) -> "Lanes":
+        return cls(np.sort(np.concatenate(parts), kind="stable"))  # which merges sorted runs
+
     @cached_property
     def warps(self) -> np.ndarray:
         if isinstance(self.index, slice):
@@ -133,7 +145,22 @@ class Lanes:
 
     def where(self, flags: np.ndarray) -> "Lanes | None":
         count = np.count_nonzero(flags)
-        return self if count == len(flags) else Lanes(self.numbers[flags]) if count else None
+        if count == len(flags):
+            return self
+        return Lanes(self.numbers[flags]) if count else None
+
+    def split(self, flags: np.ndarray) -> tuple["Lanes | None", "Lanes | None"]:
+        """Those whose flags are set, and the others."""
+        count = np.count_nonzero(flags)
+        if count == len(flags):
+            return self, None
+        if count == 0:
+            return None, self
+        return Lanes(self.numbers[flags]), Lanes(self.numbers[~flags])
+
+    def by_value(self, values: np.ndarray) -> list[tuple[int, "Lanes"]]:
+        values = self.each(values)
+        return [(x, Lanes(self.numbers[values == x])) for x in np.unique(values).tolist()]
 
     def each(self, value: np.ndarray) -> np.ndarray:
         """A constant has one entry. This gives it one for each lane."""

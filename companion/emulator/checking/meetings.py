@@ -1,20 +1,22 @@
-"""Threads that wait for each other: at a barrier, or at an instruction that a warp runs together."""
+"""Threads that wait for each other: at a barrier, or at an instruction that a warp runs as one."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
+from companion.emulator.checking import stories
 from companion.emulator.checking.checker import Checker
-from companion.emulator.checking.findings import DIVERGENT_BARRIER, Where
-from companion.emulator.checking.geometry import Lanes
-from companion.emulator.checking.ordering import Knowledge
-from companion.hardware.limits import ALL_LANES, WARP
+from companion.emulator.checking.findings import DIVERGENT_BARRIER, Tell, Where
+from companion.emulator.checking.geometry import LANE_BITS, as_masks
+from companion.emulator.checking.knowledge import Knowledge
+from companion.hardware.limits import WARP
 
-GRID, BLOCK = "grid", "block"  # any other kind of point is for a warp, and names its instruction
+# The barriers, from the narrowest. Any other kind of point is for a warp, and is an instruction.
+NUMBERED, BLOCK, GRID = BARRIERS = "numbered", "block", "grid"
 _RUNNING, _EXITED = -1, -2
-_BITS = np.uint32(1) << np.arange(WARP, dtype=np.uint32)
 
 
 @dataclass(eq=False)
@@ -23,18 +25,27 @@ class Point:
 
     kind: str
     where: Where
-    owner: Any = None  # whatever its caller needs, to carry on from it
-    skipped_by: set[int] = field(
-        default_factory=set
-    )  # lanes that have gone past it, on another way
+    skipped_by: set[int] = field(default_factory=set)  # lanes that have gone past it
 
 
 Meeting = list[tuple[Point, np.ndarray]]  # the lanes that go on together, from each point
 
 
+class _Arrival(NamedTuple):
+    """Of one warp's lanes, at a numbered barrier."""
+
+    lanes: np.ndarray
+    waits: bool
+    past: Knowledge
+
+
+def _breadth(point: Point) -> int:
+    return BARRIERS.index(point.kind) if point.kind in BARRIERS else -1
+
+
 class Meetings:
     def __init__(self, checker: Checker) -> None:
-        self._checker, self._batch = checker, checker.batch
+        self._checker, self._batch, self._ordering = checker, checker.batch, checker.ordering
         self._padded = checker.geometry.padded
         self._state = np.where(self._batch.exists, _RUNNING, _EXITED)  # or the number of a point
         self._points: list[Point] = []
@@ -42,8 +53,10 @@ class Meetings:
         self.masks = np.zeros(self._batch.size, np.uint32)
         self.alive = int(self._batch.exists.sum())
         self._alive_in_warp = self._batch.exists.reshape(-1, WARP).sum(axis=1)
-        self._tallies: dict[tuple[int, int], list[tuple[np.ndarray, Point | None, Knowledge]]]
-        self._tallies = defaultdict(list)  # of numbered barriers, by block and number
+        # By block, and by the barrier's number.
+        self._arrivals: dict[tuple[int, int], list[_Arrival]] = defaultdict(list)
+
+    # Coming and going.
 
     def exit(self, lanes: np.ndarray) -> None:
         self._state[lanes] = _EXITED
@@ -61,35 +74,32 @@ class Meetings:
         self._state[lanes] = self.waiting[point]
         if masks is not None:
             self.masks[lanes] = masks
-            for lane in (left_out := lanes[masks & _BITS[lanes % WARP] == 0])[:1]:
-                self._report(
-                    [point], len(left_out),
-                    f"{self._batch.name(lane)} runs {{}} with the mask {self.masks[lane]:#010x}, "
-                    f"which leaves out its own lane, {lane % WARP}. A mask must name every lane "
-                    "that makes the call.",
-                )  # fmt: skip
-            self.masks[left_out] = _BITS[left_out % WARP]
+            self._check_masks(point, lanes)
 
     def arrive(
         self, point: Point, lanes: np.ndarray, number: int, count: int, waits: bool
     ) -> Meeting:
         """At a numbered barrier, which opens once `count` threads of a block have come."""
-        ordering, opened = self._checker.ordering, []
         if waits:
             self.wait(point, lanes)
+        meeting: Meeting = []
         for in_warp in np.split(lanes, np.flatnonzero(np.diff(lanes // WARP)) + 1):
-            pasts = [ordering.past_of(lane, ordering.time) for lane in in_warp.tolist()]
-            tally = self._tallies[key := (int(in_warp[0]) // self._padded, number)]
-            tally.append((in_warp, point if waits else None, Knowledge({}, pasts)))
-            arrived = np.concatenate([each[0] for each in tally])
-            absent = WARP - self._alive_in_warp[np.unique(arrived // WARP)]
-            if len(arrived) + absent.sum() >= count:
-                past = Knowledge({}, [each[2] for each in self._tallies.pop(key)])
-                for group, at, _ in tally:
-                    for lane in group.tolist() if at else ():
-                        ordering.learn(lane, past)
-                    opened += self._release(group) if at else []
-        return opened
+            key = int(in_warp[0]) // self._padded, number
+            self._arrivals[key].append(_Arrival(in_warp, waits, self._ordering.past_of(in_warp)))
+            arrived = np.concatenate([arrival.lanes for arrival in self._arrivals[key]])
+            exited = WARP - self._alive_in_warp[np.unique(arrived // WARP)]  # a warp counts as 32
+            if len(arrived) + exited.sum() >= count:
+                meeting += self._pass_numbered(self._arrivals.pop(key))
+        return meeting
+
+    def skip(self, point: Point, lanes: np.ndarray) -> None:
+        """They are at work on what follows the point, while others wait at it."""
+        if point.kind != NUMBERED:
+            width = self._width(point)
+            has_waiters = (self._state == self.waiting[point]).reshape(-1, width).any(axis=1)
+            point.skipped_by.update(lanes[has_waiters[lanes // width]].tolist())
+
+    # Letting threads go.
 
     def open(self) -> list[Meeting]:
         """Let go all who have nobody left to wait for."""
@@ -97,115 +107,100 @@ class Meetings:
         return [meeting for kind in kinds if (meeting := self.open_kind(kind))]
 
     def open_kind(self, kind: str) -> Meeting:
-        here = self._waiting_for(kind)
-        if kind == GRID:
-            return self._pass_barrier(here) if here.sum() == self.alive else []
-        if kind == BLOCK:
-            is_full = (here | (self._state == _EXITED)).reshape(-1, self._padded).all(axis=1)
-            return self._pass_barrier(here & is_full.repeat(self._padded))
-        if kind.startswith(BLOCK):  # a numbered one, which only an arrival can open
+        if kind == NUMBERED:  # which only an arrival can open
             return []
-        lanes = np.flatnonzero(here)
-        keys = lanes // WARP << 32 | self.masks[lanes]
-        _, group, counts = np.unique(keys, return_inverse=True, return_counts=True)
-        needed = self.masks[lanes] & self._bits(self._state != _EXITED)[lanes // WARP]
-        return self._pass_in_warp(lanes[counts[group] == np.bitwise_count(needed)])
+        is_waiting = self._waiting_for(kind)
+        if kind == GRID:
+            return self._pass_barrier(is_waiting) if is_waiting.sum() == self.alive else []
+        if kind == BLOCK:
+            is_done = is_waiting | (self._state == _EXITED)
+            is_full = is_done.reshape(-1, self._padded).all(axis=1)
+            return self._pass_barrier(is_waiting & is_full.repeat(self._padded))
+        lanes = np.flatnonzero(is_waiting)
+        warps, masks = lanes // WARP, self.masks[lanes]
+        _, party, sizes = np.unique(warps << 32 | masks, return_inverse=True, return_counts=True)
+        awaited = masks & as_masks(self._state != _EXITED)[warps]
+        return self._pass(lanes[sizes[party] == np.bitwise_count(awaited)])
 
-    def force(self) -> list[Meeting]:
-        """All wait, and for each other. Report it, and let go the smallest kind of meeting."""
-        point = min(self.waiting, key=lambda x: (x.kind == GRID, x.kind.startswith(BLOCK)))
-        lanes = np.flatnonzero(here := self._waiting_for(point.kind))
-        lane = int(np.flatnonzero(self._state == self.waiting[point])[0])
-        is_barrier = point.kind == GRID or point.kind.startswith(BLOCK)
-        width = self._width(point)
-        others = np.arange(width) + lane // width * width
-        if not is_barrier:
-            others = others[self.masks[lane] & _BITS != 0]
-            here &= self.masks == self.masks[lane]
-        story = f"{self._batch.name(lane)} waits at {{}} for more threads than ever come."
-        points = [point]
-        for other in others[~here[others] & (self._state[others] >= 0)][:1]:
-            points.append(self._points[self._state[other]])
-            story = (
-                f"{self._batch.name(lane)} waits at {{}} for {self._batch.name(other)}, which waits "
-                "at {}" + f" with the mask {self.masks[other]:#010x}" * (points[1].kind == point.kind)
-                + ". On a GPU, that can hang. "
-            )  # fmt: skip
-            story += "All must reach the same barrier." if is_barrier else (
-                f"Every lane in the mask {self.masks[lane]:#010x} must make the same call."
-            )  # fmt: skip
-        self._report(points, len(lanes), story)
-        self._tallies.clear()
+    def force(self) -> Meeting:
+        """All wait, and for each other. Report it, and let go the narrowest kind of meeting."""
+        point = min(self.waiting, key=_breadth)
         is_waiting = self._waiting_for(point.kind)
-        return [self._pass_barrier(is_waiting, False) if is_barrier else self._pass_in_warp(lanes)]
+        self._report_deadlock(point, is_waiting)
+        self._arrivals.clear()
+        if point.kind in BARRIERS:
+            return self._pass_barrier(is_waiting, must_agree=False)
+        return self._pass(np.flatnonzero(is_waiting))
 
-    def _bits(self, flags: np.ndarray) -> np.ndarray:
-        """A mask for each warp."""
-        return np.packbits(flags, bitorder="little").view("<u4")
+    def _width(self, point: Point) -> int:
+        """How many threads can be waited for."""
+        if point.kind == GRID:
+            return self._batch.size
+        return self._padded if point.kind in BARRIERS else WARP
 
     def _waiting_for(self, kind: str) -> np.ndarray:
         numbers = [number for point, number in self.waiting.items() if point.kind == kind]
         return self._state == numbers[0] if len(numbers) == 1 else np.isin(self._state, numbers)
 
-    def _release(self, lanes: np.ndarray) -> Meeting:
+    def _pass(self, lanes: np.ndarray) -> Meeting:
         numbers, meeting = self._state[lanes], []
         self._state[lanes] = _RUNNING
         for point, number in list(self.waiting.items()):
             if len(leaving := lanes[numbers == number]):
                 meeting.append((point, leaving))
+                self._check_skips(point, leaving)
                 if not (self._state == number).any():
                     del self.waiting[point]
         if not self.waiting:
             self._points.clear()
         return meeting
 
-    def _pass_barrier(self, passing: np.ndarray, must_agree: bool = True) -> Meeting:
-        if not len(lanes := np.flatnonzero(passing)):
+    def _pass_barrier(self, is_passing: np.ndarray, must_agree: bool = True) -> Meeting:
+        if not (meeting := self._pass(np.flatnonzero(is_passing))):
             return []
-        blocks = np.flatnonzero(passing.reshape(-1, self._padded).any(axis=1))
-        meeting = self._release(lanes)
-        for place, (point, here) in enumerate(meeting):
-            self._checker.note(point.where, "barrier", here)
-            self._check_skips(point, here)
-            for other, there in meeting[:place] if must_agree else ():
-                both = np.intersect1d(here // self._padded, there // self._padded)
-                for block in both[:1]:
-                    one, two = (
-                        self._batch.name(x[x // self._padded == block][0]) for x in (there, here)
-                    )
-                    self._report(
-                        [other, point], len(both),
-                        f"{one} waits at the barrier at {{}}, and {two} at another, at {{}}. All of "
-                        "a block's threads must reach the same one, so move it out of the branches.",
-                    )  # fmt: skip
-        self._checker.ordering.sync_blocks(blocks)
+        for point, lanes in meeting:
+            self._checker.trace_barrier(point.where, lanes)
+        if must_agree:
+            self._check_agreement(meeting)
+        self._ordering.sync_blocks(np.flatnonzero(is_passing.reshape(-1, self._padded).any(axis=1)))
         if meeting[0][0].kind == GRID:
-            self._checker.ordering.sync_grid()
+            self._ordering.sync_grid()
         return meeting
 
-    def _pass_in_warp(self, lanes: np.ndarray) -> Meeting:
-        meeting = self._release(lanes) if len(lanes) else []
-        for point, here in meeting:
-            self._check_skips(point, here)
+    def _pass_numbered(self, arrivals: list[_Arrival]) -> Meeting:
+        past, meeting = Knowledge([arrival.past for arrival in arrivals]), []
+        for arrival in arrivals:
+            if arrival.waits:
+                self._ordering.learn(arrival.lanes, past)
+                meeting += self._pass(arrival.lanes)
         return meeting
 
-    def sync_warps(self, lanes: Lanes, masks: np.ndarray) -> None:
-        if (masks == ALL_LANES).all():
-            self._checker.ordering.sync_warps(lanes.warps)
-        else:
-            self._checker.ordering.sync_lanes(lanes.numbers, masks)
+    # What is a fault.
 
-    def _width(self, point: Point) -> int:
-        """How many threads can be waited for."""
-        if point.kind == GRID:
-            return self._batch.size
-        return self._padded if point.kind.startswith(BLOCK) else WARP
+    def _mask_at(self, point: Point, lane: int) -> int | None:
+        return None if point.kind in BARRIERS else int(self.masks[lane])
 
-    def skip(self, point: Point, lanes: np.ndarray) -> None:
-        """They are at work on what follows the point, while others wait at it."""
-        if point.kind == BLOCK or not point.kind.startswith(BLOCK):
-            waits = (self._state == self.waiting[point]).reshape(-1, self._width(point)).any(axis=1)
-            point.skipped_by.update(lanes[waits[lanes // self._width(point)]].tolist())
+    def _check_masks(self, point: Point, lanes: np.ndarray) -> None:
+        """A lane that its own mask leaves out goes on alone."""
+        left_out = lanes[self.masks[lanes] & LANE_BITS[lanes % WARP] == 0]
+        if len(left_out):
+            lane = int(left_out[0])
+            thread, mask = self._batch.name(lane), int(self.masks[lane])
+            tell = partial(stories.mask_without_caller, thread, lane % WARP, mask)
+            self._report([point], len(left_out), tell)
+            self.masks[left_out] = LANE_BITS[left_out % WARP]
+
+    def _check_agreement(self, meeting: Meeting) -> None:
+        """Each block must have waited at only one of the points."""
+        for place, (point, lanes) in enumerate(meeting):
+            for other_point, others in meeting[:place]:
+                torn, here, there = np.intersect1d(
+                    lanes // self._padded, others // self._padded, return_indices=True
+                )
+                if len(torn):
+                    one, two = self._batch.name(others[there[0]]), self._batch.name(lanes[here[0]])
+                    tell = partial(stories.different_barriers, one, two)
+                    self._report([other_point, point], len(torn), tell)
 
     def _check_skips(self, point: Point, lanes: np.ndarray) -> None:
         """A thread that has returned is excused. One that went round the point, and on, is not."""
@@ -217,18 +212,31 @@ class Meetings:
         point.skipped_by -= set(skippers.tolist())
         waiters = lanes[np.searchsorted(lanes // width, skippers // width)]
         is_missed = self._state[skippers] == _EXITED
-        if is_for_warp := point.kind not in (BLOCK, GRID):
-            is_missed &= self.masks[waiters] & _BITS[skippers % WARP] != 0
-        for skipper, waiter in zip(skippers[is_missed][:1], waiters[is_missed], strict=False):
-            cure = "Keep a barrier outside any `if` or loop that only some threads enter."
-            if is_for_warp:
-                cure = f"Every lane in the mask {self.masks[waiter]:#010x} must make the call."
-            self._report(
-                [point], is_missed.sum(),
-                f"{self._batch.name(waiter)} waits at {{}} for {self._batch.name(skipper)}, which "
-                f"goes round it and carries on. On a GPU, that can hang. {cure}",
-            )  # fmt: skip
+        if point.kind not in BARRIERS:
+            is_missed &= self.masks[waiters] & LANE_BITS[skippers % WARP] != 0
+        if is_missed.any():
+            waiter, skipper = waiters[is_missed][0], skippers[is_missed][0]
+            thread, mask = self._batch.name(waiter), self._mask_at(point, waiter)
+            tell = partial(stories.gone_round, thread, mask, self._batch.name(skipper))
+            self._report([point], is_missed.sum(), tell)
 
-    def _report(self, points: list[Point], count: int, story: str) -> None:
+    def _report_deadlock(self, point: Point, is_waiting: np.ndarray) -> None:
+        lane = int(np.flatnonzero(self._state == self.waiting[point])[0])
+        thread, mask, width = self._batch.name(lane), self._mask_at(point, lane), self._width(point)
+        awaited, has_come = lane // width * width + np.arange(width), is_waiting
+        if mask is not None:
+            awaited = awaited[mask & LANE_BITS != 0]
+            has_come = is_waiting & (self.masks == mask)
+        elsewhere = awaited[~has_come[awaited] & (self._state[awaited] >= 0)]
+        if not len(elsewhere):
+            self._report([point], is_waiting.sum(), partial(stories.too_few_come, thread))
+            return
+        other = elsewhere[0]
+        other_point = self._points[self._state[other]]
+        other_mask = self._mask_at(point, other) if other_point.kind == point.kind else None
+        tell = partial(stories.deadlock, thread, mask, self._batch.name(other), other_mask)
+        self._report([point, other_point], is_waiting.sum(), tell)
+
+    def _report(self, points: list[Point], count: int, tell: Tell) -> None:
         places = [point.where for point in points]
-        self._checker.findings.add(DIVERGENT_BARRIER, places, count, story.format)
+        self._checker.findings.add(DIVERGENT_BARRIER, places, count, tell)

@@ -1,56 +1,59 @@
 """Happens-before: which earlier accesses each thread is guaranteed to come after.
 
 Time counts the launch's accesses. A barrier orders all of a block's accesses up to some time, so
-one number says what it did; likewise for a warp. The race checker tests those numbers itself. What
-travels through fences, atomics and numbered barriers is `Knowledge`, which is asked only afterwards.
+one number says what it did; likewise for a warp. The shadow memory tests those numbers itself. What
+travels through fences, atomics and numbered barriers is `Knowledge`, which is asked afterwards.
 """
 
-from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
-from companion.emulator.checking.geometry import Batch
-from companion.hardware.limits import WARP
+from companion.emulator.checking.geometry import LANE_BITS, Batch, Lanes
+from companion.emulator.checking.knowledge import (
+    ATOMICS_OF_THREAD,
+    THREAD,
+    WHOLE_BLOCK,
+    WHOLE_WARP,
+    Knowledge,
+    Past,
+)
+from companion.hardware.limits import ALL_LANES, WARP
 
-THREAD, WHOLE_WARP, WHOLE_BLOCK, ATOMICS_OF_THREAD = range(4)
-Times = dict[tuple[int, int], int]  # up to when the accesses of each thread, warp or block are past
 IN_BLOCK, IN_GRID = range(2)  # how far a fence reaches
+_ANY_BLOCK = -1
+_NOTHING = 0  # the number of no knowledge
 
 
-class Knowledge:
-    """Some accesses that are past, and all that its sources know. Nothing is copied until asked."""
-
-    def __init__(self, times: Times, sources: Iterable["Knowledge | None"] = ()) -> None:
-        self.times, self.sources = times, [source for source in sources if source]
-        self._known: Times = {}
-        self._pending, self._seen = deque([self]), {self}
-
-    def covers(self, keys: list[tuple[int, int]], time: int) -> bool:
-        """It searches the nearest sources first, and carries on from there the next time."""
-        while not any(self._known.get(key, 0) >= time for key in keys):
-            if not self._pending:
-                return False
-            source = self._pending.popleft()
-            self._known |= {k: max(t, self._known.get(k, 0)) for k, t in source.times.items()}
-            self._pending += (new := [x for x in source.sources if x not in self._seen])
-            self._seen.update(new)
-        return True
+def _groups(keys: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each key, with the places that hold it."""
+    order = keys.argsort(kind="stable")
+    in_order = keys[order]
+    cuts = (in_order[1:] != in_order[:-1]).nonzero()[0] + 1
+    for start, end in pairwise([0, *cuts.tolist(), len(keys)]):
+        if start < end:
+            yield in_order.item(start), order[start:end]
 
 
 class Ordering:
     def __init__(self) -> None:
         self.time = self.grid_time = 0
-        self._left_at: dict[tuple[int, int], Knowledge] = {}  # by place, and block or −1 for all
+        # What atomic writes have left at each place, for the readers of one block or of any.
+        self._released: dict[int, dict[int, Knowledge]] = {}
 
     def begin(self, batch: Batch) -> None:
         self._batch, self._padded = batch, batch.geometry.padded
         self.block_times = np.zeros(len(batch.blocks), np.int32)
         self.warp_times = np.zeros(batch.size // WARP, np.int32)
         self.lane_times = np.zeros((batch.size, WARP), np.int32)  # for masks of part of a warp
-        self._fence_times = np.zeros((2, batch.size), np.int32)
-        self._has_fences = False
-        self._knowledge: dict[int, Knowledge] = {}  # of each lane that has any
+        self._fence_times = np.zeros((2, batch.size), np.int32)  # for each reach
+        self._has_fences = self._has_lane_times = False
+        # Lanes mostly know the same, so each has only the number of its knowledge.
+        self._knowledge = [Knowledge([])]
+        self._known_by = np.full(batch.size, _NOTHING)
+
+    # Barriers.
 
     def sync_grid(self) -> None:
         self.grid_time = self.time
@@ -59,80 +62,140 @@ class Ordering:
         self.block_times[blocks] = self.time
         self._pool(blocks, self._padded)
 
-    def sync_warps(self, warps: np.ndarray) -> None:
-        self.warp_times[warps] = self.time
-        self._pool(warps, WARP)
-
-    def sync_lanes(self, lanes: np.ndarray, masks: np.ndarray) -> None:
+    def sync_warps(self, lanes: Lanes, masks: np.ndarray) -> None:
         """Each lane with those of its warp that its mask names."""
-        named = (masks[:, None] >> np.arange(WARP, dtype=np.uint32) & 1).astype(bool)
-        groups = np.unique(lanes // WARP << 32 | masks, return_inverse=True)[1]
-        pooled = np.zeros((groups.max() + 1, WARP), np.int32)
-        np.maximum.at(pooled, groups, np.where(named, self.time, self.lane_times[lanes]))
-        self.lane_times[lanes] = pooled[groups]
-        self._pool(np.unique(lanes // WARP), WARP)
+        if np.count_nonzero(masks != ALL_LANES):
+            self._sync_lanes(lanes.numbers, masks)
+        else:
+            self.warp_times[lanes.warps] = self.time
+        self._pool(lanes.warps, WARP)
+
+    def _sync_lanes(self, lanes: np.ndarray, masks: np.ndarray) -> None:
+        is_named = masks[:, None] & LANE_BITS != 0
+        _, parties = np.unique(lanes // WARP << 32 | masks, return_inverse=True)
+        pooled = np.zeros((parties.max() + 1, WARP), np.int32)
+        np.maximum.at(pooled, parties, np.where(is_named, self.time, self.lane_times[lanes]))
+        self.lane_times[lanes], self._has_lane_times = pooled[parties], True
 
     def _pool(self, groups: np.ndarray, width: int) -> None:
         """Threads that meet share what they know, and a fence of one serves for all."""
         if self._has_fences:
             times = self._fence_times.reshape(2, -1, width)
             times[:, groups] = times[:, groups].max(axis=2, keepdims=True)
-        for first in (groups * width).tolist() if self._knowledge else ():
-            members = range(first, first + width)
-            if known := {*map(self._knowledge.get, members)} - {None}:
-                shared = known.pop() if len(known) == 1 else Knowledge({}, known)
-                self._knowledge.update(dict.fromkeys(members, shared))
+        if len(self._knowledge) > 1:
+            known_by = self._known_by.reshape(-1, width)
+            differs = (known_by[groups] != known_by[groups, :1]).any(axis=1)
+            for group in groups[differs].tolist():
+                known_by[group] = self._number(Knowledge(self._known(known_by[group])))
 
-    def fence(self, lanes: np.ndarray, reach: int) -> None:
-        self._fence_times[: reach + 1, lanes] = self.time
-        self._has_fences = True
+    # Knowledge.
 
-    def past_of(self, lane: int, until: int, source: Knowledge | None = None) -> Knowledge:
-        """All that comes before that lane, up to a time."""
-        thread = self._batch.first_thread + lane
-        times = {
-            (THREAD, thread - lane % WARP + other): min(time, until)
-            for other, time in enumerate(self.lane_times[lane].tolist())
-            if time
-        }
-        times[THREAD, thread], times[ATOMICS_OF_THREAD, thread] = until, self.time
-        times[WHOLE_WARP, thread // WARP] = min(int(self.warp_times[lane // WARP]), until)
-        block_time = int(self.block_times[lane // self._padded])
-        times[WHOLE_BLOCK, thread // self._padded] = min(block_time, until)
-        return Knowledge(times, [self._knowledge.get(lane), source])
+    def _number(self, knowledge: Knowledge) -> int:
+        self._knowledge.append(knowledge)
+        return len(self._knowledge) - 1
 
-    def learn(self, lane: int, knowledge: Knowledge | None) -> None:
-        own = self._knowledge.get(lane)
-        if knowledge and knowledge is not own and knowledge not in (own.sources if own else ()):
-            self._knowledge[lane] = Knowledge({}, [knowledge, own]) if own else knowledge
+    def _known(self, numbers: np.ndarray) -> list[Knowledge]:
+        return [self._knowledge[number] for number in sorted({*numbers.tolist()} - {_NOTHING})]
 
-    def communicate(self, lanes: np.ndarray, places: np.ndarray, reads: bool, writes: bool) -> None:
-        """An atomic write after a fence leaves its thread's past at that place, for any reader."""
-        if not (reads and self._left_at) and not (writes and self._has_fences):
-            return
-        fences = self._fence_times[:, lanes].T.tolist()
-        for lane, place, times in zip(lanes.tolist(), places.tolist(), fences, strict=True):
-            block = (self._batch.first_thread + lane) // self._padded
-            for key, time in ((place, block), times[IN_BLOCK]), ((place, -1), times[IN_GRID]):
-                if reads:
-                    self.learn(lane, self._left_at.get(key))
-                if writes and time and (key[1] < 0 or time > times[IN_GRID]):
-                    self._left_at[key] = self.past_of(lane, time, self._left_at.get(key))
+    def _past(self, lanes: np.ndarray, until: np.ndarray) -> Past:
+        """All that barriers put before each lane, up to a time for each."""
+        threads = self._batch.first_thread + lanes
+        lane_times = self.lane_times[lanes, : WARP if self._has_lane_times else 0]
+        return Past(
+            threads,
+            threads // self._padded,
+            until,
+            np.minimum(self.block_times[lanes // self._padded], until),
+            np.minimum(self.warp_times[lanes // WARP], until),
+            np.minimum(lane_times, until[:, None]),
+            self.time,
+        )
+
+    def past_of(self, lanes: np.ndarray) -> Knowledge:
+        past = self._past(lanes, np.full(len(lanes), self.time))
+        return Knowledge(self._known(self._known_by[lanes]), past, np.arange(len(lanes)))
+
+    def learn(self, lanes: np.ndarray, news: Knowledge) -> None:
+        for number, places in _groups(self._known_by[lanes]):
+            own = self._knowledge[number]
+            if news not in own.sources:
+                self._known_by[lanes[places]] = self._number(Knowledge([news, own]))
 
     def are_ordered(
         self, lanes: np.ndarray, threads: np.ndarray, times: np.ndarray, are_atomic: np.ndarray
     ) -> np.ndarray:
         """For accesses that no barrier orders: whether each comes before its lane all the same."""
-
-        def is_ordered(lane: int, thread: int, time: int, is_atomic: bool) -> bool:
-            keys = [(THREAD, thread), (WHOLE_WARP, thread // WARP)]
-            keys += [
+        numbers, is_ordered = self._known_by[lanes], np.zeros(len(lanes), bool)
+        for i in numbers.nonzero()[0].tolist():
+            thread = threads.item(i)
+            subjects = [
+                (THREAD, thread),
+                (WHOLE_WARP, thread // WARP),
                 (WHOLE_BLOCK, thread // self._padded),
-                *[(ATOMICS_OF_THREAD, thread)] * is_atomic,
             ]
-            return lane in self._knowledge and self._knowledge[lane].covers(keys, time)
+            if are_atomic[i]:
+                subjects.append((ATOMICS_OF_THREAD, thread))
+            is_ordered[i] = self._knowledge[numbers[i]].covers(subjects, times.item(i))
+        return is_ordered
 
-        if not self._knowledge:
-            return np.zeros(len(lanes), bool)
-        columns = (column.tolist() for column in (lanes, threads, times, are_atomic))
-        return np.array([*map(is_ordered, *columns)], bool)
+    # Fences and atomics.
+
+    def fence(self, lanes: np.ndarray, reach: int) -> None:
+        self._fence_times[: reach + 1, lanes] = self.time
+        self._has_fences = True
+
+    def communicate(
+        self, lanes: np.ndarray, places: np.ndarray, reads: bool, changes: np.ndarray | None
+    ) -> None:
+        """An atomic that changes a place after a fence leaves its thread's past there for readers.
+
+        `changes` says which lanes did. It is None for a load.
+        """
+        if changes is None or not self._has_fences:
+            if reads:
+                self._acquire(lanes, places)
+            return
+        is_releasing = (changes != 0) & (self._fence_times[IN_BLOCK, lanes] != 0)
+        if not reads:
+            self._release(lanes[is_releasing], places[is_releasing])
+            return
+        # Blocks take their turns in order, and each learns only from those before it.
+        firsts = lanes.searchsorted(np.unique(lanes[is_releasing] // self._padded) * self._padded)
+        for start, end in pairwise([0, *firsts.tolist(), len(lanes)]):
+            turn = slice(start, end)
+            self._release(lanes[turn][is_releasing[turn]], places[turn][is_releasing[turn]])
+            self._acquire(lanes[turn], places[turn])
+
+    def _release(self, lanes: np.ndarray, places: np.ndarray) -> None:
+        if not len(lanes):
+            return
+        in_block, in_grid = self._fence_times[:, lanes]
+        if len(fenced := in_grid.nonzero()[0]):
+            self._leave(lanes[fenced], places[fenced], in_grid[fenced], _ANY_BLOCK)
+        if len(fenced := (in_block > in_grid).nonzero()[0]):
+            for block, rows in _groups(self._blocks_of(lanes[fenced])):
+                own = fenced[rows]
+                self._leave(lanes[own], places[own], in_block[own], block)
+
+    def _acquire(self, lanes: np.ndarray, places: np.ndarray) -> None:
+        if not self._released or self._released.keys().isdisjoint(places.tolist()):
+            return
+        for place, rows in _groups(places):
+            left, readers = self._released.get(place, {}), lanes[rows]
+            if _ANY_BLOCK in left:
+                self.learn(readers, left[_ANY_BLOCK])
+            if left.keys() - {_ANY_BLOCK}:
+                for block, own in _groups(self._blocks_of(readers)):
+                    if block in left:
+                        self.learn(readers[own], left[block])
+
+    def _blocks_of(self, lanes: np.ndarray) -> np.ndarray:
+        return self._batch.first_block + lanes // self._padded
+
+    def _leave(self, lanes: np.ndarray, places: np.ndarray, until: np.ndarray, block: int) -> None:
+        past, numbers = self._past(lanes, until), self._known_by[lanes]
+        for place, rows in _groups(places):
+            left, sources = self._released.setdefault(place, {}), self._known(numbers[rows])
+            if block in left:
+                sources.append(left[block])
+            left[block] = Knowledge(sources, past, rows)

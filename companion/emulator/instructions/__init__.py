@@ -1,6 +1,7 @@
 """The meaning of each PTX instruction, by family. Importing a family enters it in the table."""
 
 from companion.emulator.instructions import (
+    async_copy,
     bits,
     comparison,
     control,
@@ -11,6 +12,20 @@ from companion.emulator.instructions import (
     tensor,
     video,
     warp,
+    wmma,
 )
 
-FAMILIES = bits, comparison, control, conversion, floating, integer, memory, tensor, video, warp
+__all__ = [
+    "async_copy",
+    "bits",
+    "comparison",
+    "control",
+    "conversion",
+    "floating",
+    "integer",
+    "memory",
+    "tensor",
+    "video",
+    "warp",
+    "wmma",
+]

@@ -1,7 +1,8 @@
-"""Instructions that end a basic block. Each is only described here; the scheduler carries it out."""
+"""Instructions that end a basic block. They are described here; the scheduler runs them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,8 @@ from companion.emulator.checking.meetings import BLOCK, GRID
 from companion.emulator.errors import PtxError
 from companion.emulator.frames import Frame
 from companion.emulator.instructions import library
-from companion.emulator.instructions.table import Form, Step, Unknown, instruction
+from companion.emulator.instructions.steps import Step
+from companion.emulator.instructions.table import Form, Unknown, instruction
 from companion.emulator.instructions.warp import Collective, syncwarp
 from companion.emulator.ptx.operands import Register, Source
 from companion.emulator.ptx.syntax import Function, Name, Operand, Variable, Vector
@@ -35,17 +37,28 @@ class Call:
     arguments: list[Variable]
 
 
+class Tally(NamedTuple):
+    """`bar.red`: each thread's result follows from how many flags are set, and how many came."""
+
+    target: Register
+    flag: Source
+    result: Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
 @dataclass(frozen=True)
 class Barrier:
-    kind: str
-    number: Source | None = None
-    count: Source | None = None  # of the threads that open it, if that is not the whole block
-    waits: bool = True
-    # For `bar.red`: what each thread gets, from how many flags are set and how many threads came.
-    reduction: tuple[Register, Source, Callable[[np.ndarray, np.ndarray], np.ndarray]] | None = None
+    kind: str  # BLOCK or GRID
+    tally: Tally | None = None
 
 
-Ending = Branch | Leave | Call | Barrier | Collective
+@dataclass(frozen=True)
+class NumberedBarrier:
+    number: Source
+    count: Source  # of the threads that open it
+    waits: bool
+
+
+Ending = Branch | Leave | Call | Barrier | NumberedBarrier | Collective
 
 
 def _name(operand: Operand) -> str:
@@ -54,21 +67,24 @@ def _name(operand: Operand) -> str:
     return operand.text
 
 
-@instruction("bra brx")
+@instruction("bra")
 def branch(form: Form) -> Branch:
-    form.has("uni")
-    is_indexed = form.opcode == "brx" and form.has("idx")
-    *selector, label = form.take(1 + is_indexed)
-    found = form.scope.label(_name(label))
-    targets = [*map(form.scope.label, found)] if isinstance(found, list) else [found]
-    if isinstance(found, list) != is_indexed or not all(isinstance(x, int) for x in targets):
-        raise PtxError("its label is of the wrong kind")
-    return Branch(targets, *(form.source(x, "u32") for x in selector))
+    form.allow("uni")
+    (label,) = form.take(1)
+    return Branch([form.scope.label(_name(label))])
+
+
+@instruction("brx")
+def branch_by_index(form: Form) -> Branch:
+    form.require("idx")
+    form.allow("uni")
+    index, table = form.take(2)
+    return Branch(form.scope.jump_table(_name(table)), form.source(index, "u32"))
 
 
 @instruction("ret exit")
 def leave(form: Form) -> Leave:
-    form.has("uni")
+    form.allow("uni")
     return Leave(ends_thread=form.opcode == "exit")
 
 
@@ -82,30 +98,44 @@ def trap(form: Form) -> Step:
     return stop
 
 
+def _slots(form: Form, operands: list[Operand]) -> list[Variable]:
+    """Take the list in brackets that comes next, if one does."""
+    if not operands or not isinstance(brackets := operands[0], Vector):
+        return []
+    del operands[0]
+    slots = []
+    for item in brackets.items:
+        slot = form.scope.symbol(_name(item))
+        if not isinstance(slot, Variable) or slot.space != "param":
+            raise Unknown
+        form.scope.registers.holding((slot, 0))  # so that the frame has memory for it
+        slots.append(slot)
+    return slots
+
+
 @instruction("call")
 def call(form: Form) -> Call | Barrier | Step:
-    form.has("uni")
+    """`call (results), callee, (arguments), prototype`, of which only the callee is needed."""
+    form.allow("uni")
     operands = list(form.take(1, 2, 3, 4))
-    results = operands.pop(0).items if isinstance(operands[0], Vector) and operands[1:] else ()
-    arguments = operands[1].items if operands[1:] and isinstance(operands[1], Vector) else ()
-    slots = [[form.scope.symbol(_name(x)) for x in names] for names in (results, arguments)]
-    if not all(isinstance(x, Variable) and x.space == "param" for group in slots for x in group):
-        raise Unknown
-    for slot in (*slots[0], *slots[1]):
-        form.scope.registers.holding((slot, 0))  # so that the frame has memory for it
-    if form.scope.register(name := _name(operands[0])):
-        return Call(form.source(operands[0], "s64"), *slots)
+    results = _slots(form, operands)
+    if not operands:
+        raise PtxError("it names no function")
+    name = _name(operands.pop(0))
+    arguments = _slots(form, operands)
+    if form.scope.register(name):
+        return Call(form.source(Name(name), "s64"), results, arguments)
     if not isinstance(callee := form.scope.symbol(name), Function) or callee.is_kernel:
         raise PtxError(f"{name:.60} is not a function that a kernel can call")
     if callee.body is not None:
-        return Call(callee, *slots)
+        return Call(callee, results, arguments)
     if name == "cudaCGSynchronize":
-        form.facts.polls += 1  # so that the whole grid is on the chip
+        form.effects.polls = True  # so that the whole grid is on the chip
         return Barrier(GRID)
-    return library.step_for_call(name, slots[1], form.lines)
+    return library.step_for_call(name, arguments, form.lines)
 
 
-_REDUCTIONS = {
+_TALLIES = {
     "popc": lambda flags, threads: flags,
     "and": lambda flags, threads: flags == threads,
     "or": lambda flags, threads: flags > 0,
@@ -113,17 +143,18 @@ _REDUCTIONS = {
 
 
 @instruction("bar barrier")
-def barrier(form: Form) -> Barrier | Collective:
+def barrier(form: Form) -> Barrier | NumberedBarrier | Collective:
     if form.has("warp"):
         return syncwarp(form)
-    form.has("cta"), form.has("aligned")
-    action = form.one_of("sync", "arrive", "red")
     if form.has("cluster"):
         raise Unknown
+    form.allow("cta", "aligned")
+    action = form.one_of(["sync", "arrive", "red"])
     if action == "red":
-        result, number, flag = form.take(3)
-        reduce = _REDUCTIONS[form.one_of(*_REDUCTIONS)]
-        reduction = form.target(result, form.type), form.source(flag, "pred"), reduce
-        return Barrier(BLOCK, form.source(number, "u32"), reduction=reduction)
-    number, *count = (form.source(x, "u32") for x in form.take(2, *[1] * (action == "sync")))
-    return Barrier(f"{BLOCK} in part" if count else BLOCK, number, *count, waits=action == "sync")
+        result, _, flag = form.take(3)
+        target, tally = form.target(result, form.type), _TALLIES[form.one_of(_TALLIES)]
+        return Barrier(BLOCK, Tally(target, form.source(flag, "pred"), tally))
+    if action == "sync" and len(form.operands) == 1:
+        return Barrier(BLOCK)
+    number, count = (form.source(operand, "u32") for operand in form.take(2))
+    return NumberedBarrier(number, count, waits=action == "sync")

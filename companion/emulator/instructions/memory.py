@@ -1,235 +1,163 @@
-"""Loads, stores, atomics, fences and asynchronous copies. The checker makes each access."""
-
-from collections.abc import Callable, Sequence
-from typing import Any
+"""Loads, stores, atomics and fences. The checker makes each access."""
 
 import numpy as np
 
-from companion.emulator.checking import memory, ordering, shadow
-from companion.emulator.checking.atomics import OPERATIONS
-from companion.emulator.checking.checker import Access, Taints
+from companion.emulator.checking import atomics
+from companion.emulator.checking.access import ATOMIC, ATOMIC_READ, OBSERVING_ATOMIC, READ, WRITE
 from companion.emulator.checking.geometry import Lanes
-from companion.emulator.checking.memory import GENERIC, GLOBAL, SHARED, SPACES
+from companion.emulator.checking.memory import PARAM, SHARED
+from companion.emulator.checking.ordering import IN_BLOCK, IN_GRID
 from companion.emulator.errors import PtxError
 from companion.emulator.frames import Frame
-from companion.emulator.instructions.table import Form, Step, Unknown, instruction
-from companion.emulator.ptx.operands import Register, Source
-from companion.emulator.ptx.syntax import TYPES, Address, Name, Operand
+from companion.emulator.instructions.addressing import accessor, drop_hints, space_of
+from companion.emulator.instructions.steps import Step
+from companion.emulator.instructions.table import Form, Unknown, instruction
+from companion.emulator.ptx.operands import Register
+from companion.emulator.ptx.syntax import TYPES, Address, Name, Operand, Variable
 
-Array = np.ndarray
-Accessor = Callable[[Frame, Lanes], Access]
-_CACHE_HINTS = "ca", "cg", "cs", "lu", "cv", "wb", "wt", "nc"
-
-
-def space_of(form: Form) -> int:
-    return SPACES.get(
-        form.one_of(*SPACES, "shared::cta", "param::entry", "param::func", default="").split(":")[
-            0
-        ],
-        GENERIC,
-    )
-
-
-def _without_hints(form: Form) -> None:
-    """Caches change no result. A hint's policy is one more operand."""
-    if "L2::cache_hint" in form.modifiers:
-        form.operands = form.operands[:-1]
-    form.modifiers = [
-        x for x in form.modifiers if x not in _CACHE_HINTS and x[:4] not in ("L1::", "L2::")
-    ]
+_SCOPES = "cta", "gpu", "sys", "gl"
 
 
 def _reach(form: Form) -> int:
-    scope = form.one_of("cta", "gpu", "sys", "gl", default="gpu")
-    return ordering.IN_BLOCK if scope == "cta" else ordering.IN_GRID
+    return IN_BLOCK if form.choice(_SCOPES) == "cta" else IN_GRID
 
 
-def will_store(form: Form, space: int, size: int) -> None:
-    form.facts.stores += space in (GENERIC, GLOBAL, SHARED)
-    for each in (GLOBAL, SHARED) if space == GENERIC else (space,):
-        form.facts.smallest_stores[each] = min(size, form.facts.smallest_stores.get(each, size))
-
-
-def accessor(
-    form: Form, address: Operand, kind: int, space: int, itemsize: int, items: int
-) -> Accessor:
-    (base, offset), lines = form.pointer(address), form.lines
-    if kind >= shadow.WRITE:
-        will_store(form, space, itemsize * items)
-    form.facts.polls += kind in (shadow.ATOMIC_READ, shadow.OBSERVING_ATOMIC)
-
-    def access(frame: Frame, lanes: Lanes) -> Access:
-        addresses = lanes.each(frame.decide(base, lanes, lines, "goes into an address")) + np.int64(
-            offset
-        )
-        return Access(lines + frame.callers, kind, space, lanes.numbers, addresses, itemsize, items)
-
-    return access
-
-
-def _items(form: Form) -> int:
+def _vector_length(form: Form) -> int:
     if form.type == "pred":
         raise Unknown
-    return int(form.one_of("v2", "v4", default="v1")[1])
+    return int(form.choice(["v2", "v4"], default="v1")[1])
 
 
-def gather(
-    frame: Frame, lanes: Lanes, sources: Sequence[Source], kind: str
-) -> tuple[Array, Taints]:
-    """A row of values for each lane."""
-    values = np.empty((lanes.count, len(sources)), TYPES[kind])
-    taints = (
-        np.zeros(values.shape, np.uint8) if any(x.key in frame.taints for x in sources) else None
-    )
-    for column, source in enumerate(sources):
-        values[:, column] = source.read(frame.files, lanes.index)
-        if taints is not None and source.key in frame.taints:
-            taints[:, column] = frame.taint_of(source, lanes.index)
-    return values, taints
+def _semantics(form: Form) -> str:
+    return form.choice(["weak", "volatile", "relaxed", "acquire", "release"], default="weak")
 
 
-def scatter(
-    frame: Frame, lanes: Lanes, targets: Sequence[Register], values: Array, taints: Taints
-) -> None:
-    for column, target in enumerate(targets):
-        target.write(frame.files, lanes.index, values[:, column])
-        frame.set_taint(target, lanes.index, None if taints is None else taints[:, column])
+def _counts_as_atomic(semantics: str, space: int) -> bool:
+    """`volatile` does in global memory, where flags use it.
 
-
-def _is_strong(form: Form, space: int) -> tuple[bool, str]:
-    """Whether it counts as atomic, and its semantics. `volatile` does in global memory, where
-    flags use it. In shared memory it mostly marks code that counts on a warp running in step.
+    In shared memory it mostly marks code that counts on a warp running in step.
     """
-    word = form.one_of("weak", "volatile", "relaxed", "acquire", "release", default="weak")
-    return word != "weak" and (word, space) != ("volatile", SHARED), word
+    return space != SHARED if semantics == "volatile" else semantics != "weak"
+
+
+def _names_any(operands: tuple[Operand, ...], names: set[str]) -> bool:
+    return any(isinstance(operand, Name) and operand.text in names for operand in operands)
 
 
 @instruction("ld ldu")
 def ld(form: Form) -> Step:
-    _without_hints(form)
-    space, kind, items, (result, address) = space_of(form), form.type, _items(form), form.take(2)
-    (is_strong, _), _ = _is_strong(form, space), _reach(form)
-    names, dtype = form.items(result, items), TYPES[kind]
-    targets = [form.target(name, kind) for name in names]
-    if space == memory.PARAM and (step := _kernel_argument(form, address, targets)):
+    drop_hints(form)
+    form.allow(*_SCOPES)
+    space, semantics, items = space_of(form), _semantics(form), _vector_length(form)
+    (result, address), dtype = form.take(2), TYPES[form.type]
+    targets = form.targets(result, form.type, items)
+    if space == PARAM and (step := _load_argument(form, address, targets)):
         return step
     # The first guess of a compare-and-swap loop may be stale: the swap then fails, and tries again.
-    is_strong |= isinstance(names[0], Name) and names[0].text in form.facts.compared
-    access = accessor(
-        form,
-        address,
-        shadow.ATOMIC_READ if is_strong else shadow.READ,
-        space,
-        dtype.itemsize,
-        items,
-    )
+    is_guess = _names_any(form.items(result, items), form.facts.compared)
+    kind = ATOMIC_READ if is_guess or _counts_as_atomic(semantics, space) else READ
+    access = accessor(form, address, kind, space, dtype.itemsize, items)
 
     def load(frame: Frame, lanes: Lanes) -> None:
         data, taints = frame.checker.load(access(frame, lanes))
-        scatter(frame, lanes, targets, data.view(dtype), taints)
+        frame.scatter(targets, lanes, data.view(dtype), taints)
 
     return load
 
 
-def _kernel_argument(form: Form, address: Operand, targets: list[Register]) -> Step | None:
-    """One that is read by its name is the same for all lanes, and is known to be in bounds."""
+def _load_argument(form: Form, address: Operand, targets: list[Register]) -> Step | None:
+    """A kernel's argument that is read by its name is the same for all lanes, and is in bounds."""
     if not isinstance(address, Address) or not isinstance(base := address.base, Name):
         return None
-    if (
-        form.scope.register(base.text)
-        or (name := form.scope.symbol(base.text)) not in form.facts.kernel_parameters
-    ):
+    parameter = None if form.register_bits(base) else form.scope.symbol(base.text)
+    if not isinstance(parameter, Variable) or parameter not in form.facts.kernel_parameters:
         return None
     dtype = TYPES[form.type]
-    if not 0 <= base.offset <= name.bytes - dtype.itemsize * len(targets):
-        raise PtxError(f"it reads outside {name.name}")
+    if not 0 <= base.offset <= parameter.bytes - dtype.itemsize * len(targets):
+        raise PtxError(f"it reads outside {parameter.name}")
 
     def load(frame: Frame, lanes: Lanes) -> None:
-        values = np.frombuffer(frame.arguments[name], dtype, len(targets), base.offset)
-        scatter(frame, lanes, targets, values[None], None)
+        values = np.frombuffer(frame.arguments[parameter], dtype, len(targets), base.offset)
+        frame.scatter(targets, lanes, values[None])
 
     return load
 
 
 @instruction("st")
 def st(form: Form) -> Step:
-    _without_hints(form)
-    space, kind, items, (address, given) = space_of(form), form.type, _items(form), form.take(2)
-    (is_strong, semantics), reach = _is_strong(form, space), _reach(form)
-    sources = [form.source(item, kind) for item in form.items(given, items)]
-    access = accessor(
-        form,
-        address,
-        shadow.ATOMIC if is_strong else shadow.WRITE,
-        space,
-        TYPES[kind].itemsize,
-        items,
-    )
+    drop_hints(form)
+    space, semantics, reach = space_of(form), _semantics(form), _reach(form)
+    (address, given), dtype, items = form.take(2), TYPES[form.type], _vector_length(form)
+    sources = form.sources(given, form.type, items)
+    kind = ATOMIC if _counts_as_atomic(semantics, space) else WRITE
+    access = accessor(form, address, kind, space, dtype.itemsize, items)
 
     def store(frame: Frame, lanes: Lanes) -> None:
         if semantics == "release":
             frame.checker.ordering.fence(lanes.numbers, reach)
-        values, taints = gather(frame, lanes, sources, kind)
+        values, taints = frame.gather(sources, lanes, dtype)
         frame.checker.store(access(frame, lanes), values.view(np.uint8), taints)
 
     return store
 
 
+def _atomic_operation(form: Form) -> int:
+    operation = atomics.operation_for(form.one_of(atomics.NAMES), form.type.removesuffix("x2"))
+    if operation is None or form.has("noftz") != ("f16" in form.type):
+        raise Unknown
+    return operation
+
+
 @instruction("atom red")
 def atom(form: Form) -> Step:
-    _without_hints(form)
-    space, kind, items, reach = space_of(form), form.type, _items(form), _reach(form)
-    releases = form.one_of("relaxed", "acquire", "release", "acq_rel", default="") in (
-        "release",
-        "acq_rel",
-    )
-    name, single = form.one_of(*OPERATIONS[:8], "min", "max"), kind.removesuffix("x2")
-    operation = (
-        f"{name}.{kind[0]}"
-        if name in ("min", "max")
-        else f"{name}.{single}"
-        if "f" in kind
-        else name
-    )
-    if operation not in OPERATIONS or form.has("noftz") != ("f16" in kind):
-        raise Unknown
-    operands = list(form.take(2 + (form.opcode == "atom") + (name == "cas")))
-    results = form.items(operands.pop(0), items) if form.opcode == "atom" else ()
-    address, *given = operands
-    targets = [form.target(result, kind) for result in results]
-    sources = [[form.source(item, kind) for item in form.items(each, items)] for each in given]
-    is_observed = any(isinstance(x, Name) and x.text in form.facts.used for x in results)
-    bits = np.dtype(f"u{TYPES[single].itemsize}")
-    access = accessor(
-        form, address, shadow.OBSERVING_ATOMIC if is_observed else shadow.ATOMIC, space,
-        bits.itemsize, items * TYPES[kind].itemsize // bits.itemsize,
-    )  # fmt: skip
+    """`atom result, [address], value`. `red` has no result, and `cas` has a second value."""
+    drop_hints(form)
+    space, reach, items = space_of(form), _reach(form), _vector_length(form)
+    releases = form.choice(["relaxed", "acquire", "release", "acq_rel"]) in ("release", "acq_rel")
+    operation, dtype = _atomic_operation(form), TYPES[form.type]
+    count = 3 if operation == atomics.CAS else 2
+    if form.opcode == "atom":
+        result, address, *values = form.take(1 + count)
+        results = form.items(result, items)
+    else:
+        (address, *values), results = form.take(count), ()
+    targets = [form.target(item, form.type) for item in results]
+    sources, swap_sources = (form.sources(x, form.type, items) for x in (values[0], values[-1]))
+    # A pair of 16-bit floats is two updates.
+    bits = np.dtype(f"u{TYPES[form.type.removesuffix('x2')].itemsize}")
+    parts = dtype.itemsize // bits.itemsize
+    kind = OBSERVING_ATOMIC if _names_any(results, form.facts.used) else ATOMIC
+    access = accessor(form, address, kind, space, bits.itemsize, items * parts)
 
     def update(frame: Frame, lanes: Lanes) -> None:
         if releases:
             frame.checker.ordering.fence(lanes.numbers, reach)
-        (first, taints), *rest = (gather(frame, lanes, each, kind) for each in sources)
-        values = [x.view(bits).astype(np.int64) for x in (first, rest[0][0] if rest else first)]
+        given, taints = frame.gather(sources, lanes, dtype)
+        given = swaps = given.view(bits).astype(np.int64)
+        if operation == atomics.CAS:
+            swaps = frame.gather(swap_sources, lanes, dtype)[0].view(bits).astype(np.int64)
         if taints is not None:
-            taints = taints.repeat(values[0].shape[1] // items, axis=1)
-        olds, taints = frame.checker.update(access(frame, lanes), operation, *values, taints)
-        scatter(frame, lanes, targets, olds.astype(bits).view(TYPES[kind]), taints)
+            taints = taints.repeat(parts, axis=1)
+        olds, taints = frame.checker.update(access(frame, lanes), operation, given, swaps, taints)
+        frame.scatter(targets, lanes, olds.astype(bits).view(dtype), taints)
 
     return update
 
 
 @instruction("fence membar")
 def fence(form: Form) -> Step:
-    form.one_of("sc", "acq_rel", "acquire", "release", default=None)
-    reach, _ = _reach(form), form.take(0)
+    form.allow("sc", "acq_rel", "acquire", "release")
+    form.take(0)
+    reach = _reach(form)
     return lambda frame, lanes: frame.checker.ordering.fence(lanes.numbers, reach)
 
 
 @instruction("cvta", ("u32", "u64"))
 def cvta(form: Form) -> Step:
     """No two spaces share an address here, so there is nothing to convert."""
-    form.has("to"), space_of(form)
-    return form.computes(lambda address: address, form.type, form.type)
+    form.allow("to")
+    space_of(form)
+    return form.in_its_type(lambda address: address, 1)
 
 
 @instruction("isspacep")
@@ -238,9 +166,8 @@ def isspacep(form: Form) -> Step:
     target, source = form.target(result, "pred"), form.source(address, "s64")
 
     def test(frame: Frame, lanes: Lanes) -> None:
-        table, addresses = frame.checker.memory.table, source.read(frame.files, lanes.index)
-        rows = table[:, memory.LOW].searchsorted(addresses, "right") - 1
-        scatter(frame, lanes, [target], table[rows, memory.SPACE, None] == space, None)
+        addresses = source.read(frame.files, lanes.index)
+        frame.assign(target, lanes, frame.checker.memory.are_in(addresses, space))
 
     return test
 
@@ -252,77 +179,18 @@ def hint(form: Form) -> Step:
     return lambda frame, lanes: None
 
 
-@instruction("cp")
-def cp_async(form: Form) -> Step:
-    """We move the bytes at once. To the race checker, the copy writes until it is waited for."""
-    if not form.has("async"):
-        raise Unknown
-    if form.has("commit_group"):
-        return lambda frame, lanes: np.add.at(frame.copies.committed, lanes.numbers, 1)
-    if action := form.one_of("wait_group", "wait_all", default=None):
-        return _await_copies(form.constant(*form.take(1)) if action == "wait_group" else -1)
-    _without_hints(form)
-    if (space_of(form), space_of(form)) != (SHARED, GLOBAL) or form.modifiers:
-        raise Unknown
-    to, of, whole, *part = form.take(3, 4)
-    if (size := form.constant(whole)) not in (4, 8, 16):
-        raise PtxError(f"it cannot copy {size} bytes")
-    is_flag = (
-        bool(part)
-        and isinstance(part[0], Name)
-        and (form.scope.register(part[0].text) or [0])[0] == 1
-    )
-    wanted = form.source([*part, whole][0], "pred" if is_flag else "u32")
-    target = accessor(form, to, shadow.START_COPY, SHARED, 4, size // 4)
-    source = accessor(form, of, shadow.READ, GLOBAL, 4, size // 4)
-
-    def copy(frame: Frame, lanes: Lanes) -> None:
-        counts = lanes.each(wanted.read(frame.files, lanes.index))
-        counts = np.where(counts, 0, size) if is_flag else counts  # the rest is filled with zeros
-        data = np.zeros((lanes.count, size), np.uint8)
-        if some := lanes.where(counts >= size):
-            data[counts >= size] = frame.checker.load(source(frame, some))[0]
-        for byte in range(size - 1) if ((counts > 0) & (counts < size)).any() else ():
-            if some := lanes.where(has_it := (byte < counts) & (counts < size)):
-                access = source(frame, some)
-                one_byte = access._replace(addresses=access.addresses + byte, itemsize=1, items=1)
-                data[has_it, byte] = frame.checker.load(one_byte)[0][:, 0]
-        frame.checker.store(access := target(frame, lanes), data, None)
-        frame.copies.in_flight.append((access, frame.copies.committed[lanes.numbers]))
-
-    return copy
-
-
-def _await_copies(groups_left: int) -> Step:
-    def part_of(access: Access, chosen: Array) -> Access:
-        return access._replace(lanes=access.lanes[chosen], addresses=access.addresses[chosen])
-
-    def wait(frame: Frame, lanes: Lanes) -> None:
-        copies, still_in_flight = frame.copies, []
-        first_left = np.zeros_like(copies.committed)  # of each lane's groups
-        first_left[lanes.index] = copies.committed[lanes.index] - groups_left
-        for access, groups in copies.in_flight:
-            if (is_done := groups < first_left[access.lanes]).any():
-                frame.checker.end_copy(part_of(access, is_done)._replace(kind=shadow.END_COPY))
-            if not is_done.all():
-                still_in_flight.append((part_of(access, ~is_done), groups[~is_done]))
-        copies.in_flight = still_in_flight
-
-    return wait
-
-
 @instruction("index")
-def index_check(form: Form) -> Any:
+def index_check(form: Form) -> Step:
     """Not PTX: the numba route puts it before each index into an array, and it is not counted."""
-    form.one_of("check")
+    form.require("check")
     pointer, axis, index, length = form.take(4)
-    sources, lines = [form.source(x, "s64") for x in (pointer, index, length)], form.lines
-    axis_number = form.constant(axis)
+    sources = [form.source(operand, "s64") for operand in (pointer, index, length)]
+    axis_number, lines = form.constant(axis), form.lines
 
     def check(frame: Frame, lanes: Lanes) -> None:
-        pointers, *values = (lanes.each(x.read(frame.files, lanes.index)) for x in sources)
-        frame.checker.check_index(
-            lines + frame.callers, lanes.numbers, pointers, axis_number, *values
+        pointers, indices, lengths = (lanes.each(x.read(frame.files, lanes.index)) for x in sources)
+        frame.checker.strays.check_index(
+            lines + frame.callers, lanes.numbers, pointers, axis_number, indices, lengths
         )
 
     return check

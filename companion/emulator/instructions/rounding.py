@@ -1,10 +1,11 @@
 """Floats of every width, in every rounding mode, on top of NumPy's float64.
 
-An operation on narrower floats is done in float64, "to odd": if it is inexact, the last bit is set.
-That keeps all that a second rounding needs, so the two together round once.
+An operation on narrower floats is done in float64, "to odd": if it is inexact, the last bit is
+set. That keeps all that a second rounding needs, so the two together round once.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -49,7 +50,7 @@ def flushed(value: Array, kind: str) -> Array:
 
 
 def with_one_nan(single: Array) -> Array:
-    if (is_nan := single != single).any():
+    if np.count_nonzero(is_nan := np.isnan(single)):
         single.view(np.uint32)[is_nan] = FORMATS["f32"].nan
     return single
 
@@ -66,27 +67,29 @@ def rounded(value: Array, kind: str, mode: str, flushes: bool = False) -> Array:
     if kind == "f64":
         return flushed(value, kind) if flushes else value
     digits, lowest, highest, _ = FORMATS[kind]
-    last_place = np.maximum(np.frexp(value)[1] - 1, lowest - flushes) - (digits - 1)
+    exponent = np.maximum(np.frexp(value)[1] - 1, lowest - 1 if flushes else lowest)
+    last_place = exponent - (digits - 1)
     result = np.ldexp(TO_WHOLE[mode](np.ldexp(value, -last_place)), last_place)
     result = flushed(result, kind) if flushes else result
     largest = (2 - 2.0 ** (1 - digits)) * 2.0**highest
     overflows = np.isinf(value) | _goes_outwards(value, mode) | mode.startswith("rn")
-    return np.where(
-        abs(result) > largest, np.copysign(np.where(overflows, np.inf, largest), value), result
-    )
+    too_large = np.copysign(np.where(overflows, np.inf, largest), value)
+    return np.where(abs(result) > largest, too_large, result)
 
 
 def held(value: Array, kind: str, keeps_nans: bool = False) -> Array:
     """One of that format's numbers, as a register holds it."""
     if kind == "f64":
         return value
-    bits = value.astype(np.float16).view("u2") if kind == "f16" else value.astype("f4").view("u4")
-    bits = np.where(
-        np.isnan(value) & (not keeps_nans),
-        FORMATS[kind].nan,
-        bits >> 16 if kind == "bf16" else bits,
-    )
-    return bits.view(np.float32) if kind == "f32" else bits.astype("u4" if kind == "tf32" else "u2")
+    if kind == "f16":
+        bits = value.astype(np.float16).view(np.uint16)
+    elif kind == "bf16":
+        bits = (value.astype(np.float32).view(np.uint32) >> 16).astype(np.uint16)
+    else:
+        bits = value.astype(np.float32).view(np.uint32)
+    if not keeps_nans:
+        bits[np.isnan(value)] = FORMATS[kind].nan
+    return bits.view(np.float32) if kind == "f32" else bits
 
 
 def sum_and_error(a: Array, b: Array, mode: str) -> tuple[Array, Array]:
@@ -111,16 +114,17 @@ def directed(nearest: Array, error: Array, mode: str) -> Array:
     return np.where(moves, np.nextafter(nearest, np.copysign(np.inf, error)), nearest)
 
 
-def error_of(nearest: Array, excess: Callable[..., Fraction], *operands: Array) -> Array:
-    """The sign of `excess(nearest, *operands)`, in exact arithmetic. It is slow, and seldom needed."""
+def error_of(nearest: Array, excess: Callable[..., Fraction], operands: Sequence[Array]) -> Array:
+    """The sign of `excess(nearest, *operands)`, in exact arithmetic: slow, and seldom needed."""
 
     def sign(result: float, *values: float) -> float:
-        if not np.isfinite(values).all() or np.isnan(result):
+        if not all(map(math.isfinite, values)) or math.isnan(result):
             return 0
+        has_overflowed = math.isinf(result)
         try:
-            left = excess(Fraction(result if np.isfinite(result) else 0), *map(Fraction, values))
-        except ZeroDivisionError:
+            left = excess(Fraction(0 if has_overflowed else result), *map(Fraction, values))
+        except ZeroDivisionError:  # then an infinite result is exact
             return 0
-        return (left > 0) - (left < 0) if np.isfinite(result) else -np.sign(result)
+        return -math.copysign(1, result) if has_overflowed else (left > 0) - (left < 0)
 
     return np.vectorize(sign, otypes=[float])(nearest, *operands)

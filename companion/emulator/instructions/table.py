@@ -6,32 +6,35 @@ nothing is ignored by accident. Meanings follow NVIDIA's "Parallel Thread Execut
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
-from typing import Any
+from typing import TYPE_CHECKING
 
-import numpy as np
-
-from companion.emulator.checking.checker import Taints
 from companion.emulator.checking.findings import Where
-from companion.emulator.checking.geometry import Lanes
+from companion.emulator.checking.memory import GENERIC, GLOBAL, SHARED
 from companion.emulator.errors import PtxError
-from companion.emulator.frames import Frame
-from companion.emulator.ptx.operands import Constant, LowBits, Negated, Register, Source, bits_of
+from companion.emulator.instructions.steps import Operation, Spread, Step, if_any_is, step_for
+from companion.emulator.ptx.facts import Facts
+from companion.emulator.ptx.operands import (
+    Constant,
+    Key,
+    LowBits,
+    Negated,
+    Register,
+    Source,
+    bits_of,
+)
 from companion.emulator.ptx.scope import Scope
 from companion.emulator.ptx.syntax import TYPES, Address, Name, Number, Operand, Statement, Vector
 
-SIGNED, UNSIGNED, BITS = (tuple(f"{kind}{bits}" for bits in (16, 32, 64)) for kind in "sub")
+if TYPE_CHECKING:
+    from companion.emulator.instructions.control import Ending
+
+SIGNED, UNSIGNED, BITS = ("s16", "s32", "s64"), ("u16", "u32", "u64"), ("b16", "b32", "b64")
 INTEGERS = SIGNED + UNSIGNED
 HALVES = "f16", "f16x2", "bf16", "bf16x2"
 FLOATS = "f32", "f64", *HALVES
-
-Step = Callable[[Frame, Lanes], None]
-Spread = Callable[
-    [list[np.ndarray], list[Any]], Any
-]  # from values and taints to the result's taint
-_REQUIRED: Any = object()
+WIDEST_ACCESS = 16  # bytes
 
 
 class Unknown(Exception):
@@ -39,28 +42,31 @@ class Unknown(Exception):
 
 
 @dataclass
-class Facts:
-    """What entries need to know of their function, and what they tell the machine about it."""
+class Effects:
+    """What entries tell the machine about their basic block."""
 
-    used: set[str]  # registers that some instruction reads
-    compared: set[str]  # registers whose value goes on to be compared by an `atom.cas`
-    kernel_parameters: set[Any]
-    smallest_stores: dict[int, int] = field(default_factory=dict)  # bytes, for each space
-    stores: int = 0  # instructions so far that change memory
-    polls: int = 0  # and those that can see another thread's store with no barrier
+    smallest_stores: dict[int, int] = field(default_factory=dict)  # bytes, where others can see
+    polls: bool = False  # it can see another thread's store, with no barrier
 
-
-def any_taint(values: list[np.ndarray], taints: list[Any]) -> Taints:
-    return reduce(np.maximum, taints)
+    def note_store(self, space: int, size: int) -> None:
+        for visible in GLOBAL, SHARED:
+            if space in (GENERIC, visible):
+                self.smallest_stores[visible] = min(size, self.smallest_stores.get(visible, size))
 
 
 class Form:
-    def __init__(self, statement: Statement, scope: Scope, facts: Facts, lines: Where) -> None:
+    """A statement that is being decoded. Asking for a modifier takes it out of `modifiers`."""
+
+    def __init__(
+        self, statement: Statement, scope: Scope, lines: Where, facts: Facts, effects: Effects
+    ) -> None:
         self.opcode, *words = statement.opcode.split(".")
         self.types = [word for word in words if word in TYPES]
         self.modifiers = [word for word in words if word not in TYPES]
         self.name, self.operands = statement.opcode, statement.operands
-        self.scope, self.facts, self.lines = scope, facts, lines
+        self.scope, self.lines, self.facts, self.effects = scope, lines, facts, effects
+
+    # Types and modifiers.
 
     @property
     def type(self) -> str:
@@ -72,18 +78,31 @@ class Form:
             raise Unknown
         return self.types
 
-    def has(self, modifier: str) -> bool:
-        return self.one_of(modifier, default=None) is not None
-
-    def one_of(self, *modifiers: str, default: Any = _REQUIRED) -> Any:
-        """Take the first of the statement's modifiers that is among these."""
+    def choice(self, modifiers: Collection[str], default: str = "") -> str:
+        """The first of the statement's modifiers that is among these."""
         for word in self.modifiers:
             if word in modifiers:
                 self.modifiers.remove(word)
                 return word
-        if default is _REQUIRED:
-            raise Unknown
         return default
+
+    def one_of(self, modifiers: Collection[str]) -> str:
+        if not (word := self.choice(modifiers)):
+            raise Unknown
+        return word
+
+    def has(self, modifier: str) -> bool:
+        return bool(self.choice([modifier]))
+
+    def require(self, *modifiers: str) -> None:
+        for modifier in modifiers:
+            self.one_of([modifier])
+
+    def allow(self, *modifiers: str) -> None:
+        """These change nothing here."""
+        self.modifiers = [word for word in self.modifiers if word not in modifiers]
+
+    # Operands.
 
     def take(self, *counts: int) -> tuple[Operand, ...]:
         """The operands, of which there must be one of those numbers."""
@@ -93,7 +112,7 @@ class Form:
 
     def items(self, operand: Operand, *counts: int) -> tuple[Operand, ...]:
         items = operand.items if isinstance(operand, Vector) else (operand,)
-        if counts and len(items) not in counts:
+        if len(items) not in counts:
             raise PtxError(f"it takes {counts[0]} value(s) in braces, not {len(items)}")
         return items
 
@@ -102,20 +121,28 @@ class Form:
             raise PtxError("one of its operands must be a number")
         return operand.whole
 
-    def target(self, operand: Operand, kind: str) -> Register:
-        if isinstance(operand, Name) and operand.text == "_":
-            return self.hidden("sink", kind)
+    def register_bits(self, operand: Operand) -> int:
+        """0 if it is no register."""
         key = self.scope.register(operand.text) if isinstance(operand, Name) else None
-        if key is None:
-            raise PtxError(
-                f"{getattr(operand, 'text', 'its result'):.60} is not a declared register"
-            )
-        return self._register(key, kind, Register)
+        return key[0] if key else 0
+
+    def target(self, operand: Operand, kind: str) -> Register:
+        (operand,) = self.items(operand, 1)
+        if not isinstance(operand, Name):
+            raise PtxError("its result must go to a register")
+        if operand.text == "_":
+            return self.hidden("sink", kind)
+        if not (key := self.scope.register(operand.text)):
+            raise PtxError(f"{operand.text:.60} is not a declared register")
+        return _register(key, kind)
+
+    def targets(self, operand: Operand, kind: str, count: int) -> list[Register]:
+        return [self.target(item, kind) for item in self.items(operand, count)]
 
     def hidden(self, name: str, kind: str) -> Register:
         """A register that the program cannot name."""
         bits = bits_of(kind)
-        return self._register(self.scope.registers.key_of((name, bits), bits), kind, Register)
+        return _register(self.scope.registers.key_of((name, bits), bits), kind)
 
     def source(self, operand: Operand, kind: str) -> Source:
         match operand:
@@ -126,13 +153,11 @@ class Form:
             case Name(text, offset, is_negated) if kind == "pred" or not is_negated:
                 key = None if offset else self.scope.register(text)
                 key = key or self.scope.registers.holding((self.scope.symbol(text), offset))
-                return self._register(key, kind, Negated if is_negated else Register)
+                return _register(key, kind, is_negated)
         raise PtxError("one of its operands must be a register or a number")
 
-    def _register(self, key: tuple[int, int], kind: str, make: Callable[..., Register]) -> Register:
-        if key[0] < bits_of(kind) or (kind == "pred") != (key[0] == 1):
-            raise PtxError(f"a register of {key[0]} bit(s) cannot hold a .{kind}")
-        return (make if key[0] == bits_of(kind) else LowBits)(kind, key[1], key)
+    def sources(self, operand: Operand, kind: str, count: int) -> list[Source]:
+        return [self.source(item, kind) for item in self.items(operand, count)]
 
     def pointer(self, operand: Operand) -> tuple[Source, int]:
         """A register of 32 or 64 bits, and an offset from it."""
@@ -140,49 +165,34 @@ class Form:
             raise PtxError("one of its operands must be an address, in square brackets")
         if isinstance(base := operand.base, Number):
             return self.source(base, "s64"), 0
-        key = self.scope.register(base.text)
-        kind = "u32" if key and key[0] == 32 else "s64"
-        return self.source(Name(base.text), kind), Number(str(base.offset)).held_as("s64")[0]
+        kind = "u32" if self.register_bits(base) == 32 else "s64"
+        return self.source(Name(base.text), kind), (base.offset + 2**63) % 2**64 - 2**63
+
+    # Whole meanings.
 
     def computes(
-        self, function: Callable[..., Any], result: str, *kinds: str, spread: Spread = any_taint
+        self, operation: Operation, result: str, kinds: Sequence[str], spread: Spread = if_any_is
     ) -> Step:
         """The first operand, of type `result`, gets a function of the others, of those types."""
         target, *operands = self.take(1 + len(kinds))
-        sources = [self.source(*pair) for pair in zip(operands, kinds, strict=True)]
-        return step_for(function, [self.target(*self.items(target, 1), result)], sources, spread)
+        sources = [self.source(item, kind) for item, kind in zip(operands, kinds, strict=True)]
+        return step_for(operation, self.target(target, result), sources, spread)
+
+    def in_its_type(self, operation: Operation, operands: int, spread: Spread = if_any_is) -> Step:
+        """As `computes`, where the result and that many operands have the instruction's type."""
+        return self.computes(operation, self.type, [self.type] * operands, spread)
 
 
-def step_for(
-    function: Callable[..., Any], targets: Sequence[Register], sources: Sequence[Source],
-    spread: Spread = any_taint,
-) -> Step:  # fmt: skip
-    """With several targets, the function gives a value for each."""
-    (first, *others), readers = targets, [source.read for source in sources]
-
-    def step(frame: Frame, lanes: Lanes) -> None:
-        files, index = frame.files, lanes.index
-        values = [read(files, index) for read in readers]
-        if frame.taints:
-            taints = [frame.taint_of(source, index) for source in sources]
-            is_clean = all(taint is None for taint in taints)
-            taint = (
-                None
-                if is_clean
-                else spread(values, [np.uint8(0) if x is None else x for x in taints])
-            )
-            for target in targets:
-                frame.set_taint(target, index, taint)
-        if others:
-            for target, value in zip(targets, [x.copy() for x in function(*values)], strict=True):
-                target.write(files, index, value)
-        else:
-            first.write(files, index, function(*values))
-
-    return step
+def _register(key: Key, kind: str, is_negated: bool = False) -> Register:
+    bits, row = key
+    if bits < bits_of(kind) or (kind == "pred") != (bits == 1):
+        raise PtxError(f"a register of {bits} bit(s) cannot hold a .{kind}")
+    if bits > bits_of(kind):
+        return LowBits(kind, row, key)
+    return Negated(kind, row, key) if is_negated else Register(kind, row, key)
 
 
-Entry = Callable[[Form], Any]
+Entry = Callable[[Form], "Step | Ending"]
 TABLE: dict[str, list[tuple[Sequence[str] | None, Entry]]] = defaultdict(list)
 
 
@@ -197,7 +207,7 @@ def instruction(opcodes: str, types: Sequence[str] | None = None) -> Callable[[E
     return enter
 
 
-def meaning_of(form: Form) -> Any:
+def meaning_of(form: Form) -> "Step | Ending":
     for types, entry in TABLE.get(form.opcode, ()):
         if types is None or (form.types and form.types[0] in types):
             meaning = entry(form)

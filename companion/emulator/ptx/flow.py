@@ -24,7 +24,7 @@ def _reverse_postorder(successors: Successors) -> list[int]:
     return finished[::-1]
 
 
-def reachable(edges: Successors, starts: Iterable[int], avoiding: int) -> set[int]:
+def reachable(edges: Successors, starts: Iterable[int], avoiding: int = -1) -> set[int]:
     found = set(starts) - {avoiding}
     pending = list(found)
     while pending:
@@ -57,12 +57,9 @@ class Flow:
 
     def rank(self, source: int | None, target: int) -> Rank:
         """Lanes that go round again wait at the end of the loop, for those still inside it."""
-        place = (
-            math.inf
-            if source is not None and self.goes_back(source, target)
-            else self._order[target]
-        )
-        return *self._around[target], place
+        if source is not None and self.goes_back(source, target):
+            return *self._around[target], math.inf
+        return *self._around[target], self._order[target]
 
     def always_leads(self, source: int, target: int) -> bool:
         """Whether every way from `source` to the function's end goes through `target`."""

@@ -14,11 +14,9 @@ def _is_library(file: str) -> bool:
     is_installed = not {"site-packages", "dist-packages"}.isdisjoint(parts)
     if is_installed and not {"nvidia", "numba", "numba_cuda", "triton"}.isdisjoint(parts):
         return True
-    toolkit = [
-        place for place, part in enumerate(parts) if part == "cuda" or part.startswith("cuda-1")
-    ]
-    if toolkit and "include" in parts[toolkit[0] :]:
-        return True
+    for place, part in enumerate(parts):
+        if (part == "cuda" or part.startswith("cuda-1")) and "include" in parts[place:]:
+            return True
     return file.startswith(("/usr/include", "/usr/lib/gcc", "__nv_nvrtc", "<string>", "<built-in>"))
 
 
@@ -28,14 +26,14 @@ class LineTracker:
     def __init__(self, files: dict[int, str]) -> None:
         self._files = {number: file for number, file in files.items() if not _is_library(file)}
         self._calls: dict[Position, Where] = {}
-        self._latest: Where = ()
+        self.latest: Where = ()
 
     def move_to(self, location: Location) -> None:
         callers: Where = ()
         if location.inlined_at:
             callers = self._calls.get(location.inlined_at) or self._own(location.inlined_at)
         self._calls[location.position] = where = self._own(location.position) + callers
-        self._latest = where or self._latest  # code that the compiler has merged has line 0
+        self.latest = where or self.latest  # code that the compiler has merged has line 0
 
     def _own(self, position: Position) -> Where:
         file, number, _ = position
@@ -43,6 +41,6 @@ class LineTracker:
 
     def where(self, ptx_line: int, is_kernel: bool) -> Where:
         """Empty in a library's own function, which takes the line of its caller."""
-        if self._latest or (self._files and not is_kernel):
-            return self._latest
+        if self.latest or (self._files and not is_kernel):
+            return self.latest
         return (Line(PTX_FILE, ptx_line),)

@@ -1,4 +1,4 @@
-"""Where an instruction reads and writes its values. Each is an array, with an entry for each lane."""
+"""Where an instruction reads and writes its values. Each is an array, with an entry a lane."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol

@@ -1,9 +1,9 @@
-"""Parsing PTX. A real file holds hundreds of kernels, so a body is parsed only when it is needed."""
+"""Parsing PTX. A real file holds hundreds of kernels, so a body is parsed only when needed."""
 
 import math
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import lark
 
@@ -17,6 +17,7 @@ from companion.emulator.ptx.syntax import (
     Location,
     Name,
     Number,
+    Position,
     Statement,
     Variable,
     Vector,
@@ -33,11 +34,16 @@ def _whole(token: Any) -> int:
     return Number(str(token)).whole
 
 
+def _position(parts: list) -> Position:
+    file, line, column = map(_whole, parts)
+    return file, line, column
+
+
 class _Builder(lark.Transformer):
     """A method for each rule of the grammar, which takes that rule's parts."""
 
     def name(self, parts: list) -> Name:
-        return Name(str(parts[0]), *map(_whole, parts[1:]))
+        return Name(str(parts[0]), _whole(parts[1]) if len(parts) > 1 else 0)
 
     def negated(self, parts: list) -> Name:
         return Name(str(parts[0]), is_negated=True)
@@ -62,18 +68,20 @@ class _Builder(lark.Transformer):
         return Label(str(parts[0]))
 
     def location(self, parts: list) -> Location:
-        numbers: Any = tuple(map(_whole, parts[:3] + parts[4:]))
-        return Location(numbers[:3], numbers[3:] or None)
+        own, caller = parts[:3], parts[4:]
+        return Location(_position(own), _position(caller) if caller else None)
 
     def brace(self, parts: list) -> str:
         return str(parts[0])
 
     def attributes(self, parts: list) -> dict[str, int | None]:
-        return {
-            word[1:]: _whole(following) if following and following.type == "NUMBER" else None
-            for word, following in zip(parts, [*parts[1:], None], strict=True)
-            if word.type == "DIRECTIVE"
-        }
+        found: dict[str, int | None] = {}
+        for part in parts:
+            if part.type == "DIRECTIVE":
+                found[name := part[1:]] = None
+            else:
+                found[name] = _whole(part)
+        return found
 
     def dimension(self, parts: list) -> int:
         return _whole(parts[0]) if parts else 0
@@ -82,13 +90,17 @@ class _Builder(lark.Transformer):
         name, count, *sides, initial = parts
         if min(sides, default=0) < 0 or len(sides) > 32:
             raise PtxError(f"{name:.40} cannot have those dimensions")
-        if isinstance(initial, lark.Token):  # the number of a body
-            initial = Number(str(initial))
+        if isinstance(initial, Vector):
+            values = initial.items
+        elif isinstance(initial, lark.Token):  # the number of a body
+            values = (Number(str(initial)),)
+        else:
+            values = (initial,) if initial else ()
         return {
             "name": str(name),
             "count": count and _whole(count),
             "length": math.prod(sides) or None,
-            "initial": getattr(initial, "items", (initial,) if initial else ()),
+            "initial": values,
         }
 
     def declaration(self, parts: list) -> list[Variable]:
@@ -111,8 +123,13 @@ class _Builder(lark.Transformer):
 
     def module(self, parts: list) -> list:
         """With each declaration's variables in place of it, and without what has no effect."""
-        items = (x for part in parts for x in (part if isinstance(part, list) else [part]))
-        return [item for item in items if not isinstance(item, lark.Tree | lark.Token)]
+        items = []
+        for part in parts:
+            if isinstance(part, list):
+                items += part
+            elif not isinstance(part, lark.Tree | lark.Token):
+                items.append(part)
+        return items
 
     body = module
     values = parameters = staticmethod(tuple)
@@ -136,9 +153,17 @@ def _parse(text: str, start: str, first_line: int) -> Any:
     except lark.UnexpectedInput as error:
         line = max(error.line, 1)
         found = text.split("\n", line)[line - 1].strip()[:120]
-        is_cut = getattr(getattr(error, "token", None), "type", "") == "$END"
+        is_cut = isinstance(error, lark.UnexpectedToken) and error.token.type == "$END"
         problem = "stops short, after" if is_cut else "is malformed at"
         raise PtxError(f"the PTX {problem} line {first_line + line - 1}: {found!r}") from None
+
+
+class _Body(NamedTuple):
+    """What stands between two outermost braces."""
+
+    start: int
+    end: int
+    first_line: int
 
 
 class Module:
@@ -148,7 +173,7 @@ class Module:
         if len(text) > (most := limits.MOST_PTX_BYTES):
             raise PtxError(f"the PTX has {len(text):,} bytes, and the limit is {most:,}")
         self.text = text
-        self._bodies: list[tuple[int, int, int]] = []  # each one's start, end and first line
+        self._bodies: list[_Body] = []
         self.files: dict[int, str] = {}
         self.functions: dict[str, Function] = {}
         self.variables: dict[str, Variable] = {}
@@ -162,24 +187,30 @@ class Module:
 
     def _without_bodies(self) -> str:
         """Every line keeps its number, for messages."""
-        pieces, depth, opening = [], 0, None
+        pieces: list[str] = []
+        depth, position, line = 0, 0, 1
+        start, first_line = 0, 0  # of the body that is open
         try:
             for token in _parsers()[0].lex(self.text):
-                if token == "{" and (depth := depth + 1) == 1:
-                    opening = token
-                elif token == "}" and (depth := depth - 1) == 0:
-                    pieces += f"{{#{len(self._bodies)}}}", "\n" * (token.line - opening.line)
-                    self._bodies.append((opening.end_pos, token.start_pos, opening.line))
-                elif depth < 0:
-                    raise PtxError(f"the PTX has a stray }} at line {token.line}")
+                position += len(token)
+                line += token.count("\n")
+                if token == "{":
+                    depth += 1
+                    if depth == 1:
+                        start, first_line = position, line
+                elif token == "}":
+                    depth -= 1
+                    if depth < 0:
+                        raise PtxError(f"the PTX has a stray }} at line {line}")
+                    if depth == 0:
+                        pieces.append(f"{{#{len(self._bodies)}}}" + "\n" * (line - first_line))
+                        self._bodies.append(_Body(start, position - 1, first_line))
                 elif depth == 0:
                     pieces.append(token)
-        except lark.UnexpectedCharacters as error:
-            raise PtxError(
-                f"the PTX has an unclosed comment or string at line {error.line}"
-            ) from None
+        except lark.UnexpectedCharacters:
+            raise PtxError(f"the PTX has an unclosed comment or string at line {line}") from None
         if depth:
-            raise PtxError(f"the PTX stops short: the {{ at line {opening.line} is never closed")
+            raise PtxError(f"the PTX stops short: the {{ at line {first_line} is never closed")
         return "".join(pieces)
 
     def _parse_body(self, number: int, start: str) -> Any:
@@ -189,7 +220,7 @@ class Module:
     def body_of(self, function: Function) -> tuple[list[Item], int]:
         """Also what to add to a statement's `ptx_line`, to get its line in the file."""
         assert function.body is not None
-        return self._parse_body(function.body, "body"), self._bodies[function.body][2] - 1
+        return self._parse_body(function.body, "body"), self._bodies[function.body].first_line - 1
 
     def initial_values(self, variable: Variable) -> tuple[Name | Number, ...]:
         match variable.initial:

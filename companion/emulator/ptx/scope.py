@@ -1,6 +1,7 @@
 """What the names in a function mean."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from companion.emulator.errors import PtxError
@@ -19,7 +20,7 @@ Symbol = Variable | Function
 
 @dataclass
 class Registers:
-    """A function's. A row is given out when a register is first used, as few that are declared are."""
+    """A function's. Most that are declared are never used, so a row is given out at first use."""
 
     rows: Counter[int] = field(default_factory=Counter)  # of each width
     keys: dict[object, Key] = field(default_factory=dict)
@@ -33,7 +34,8 @@ class Registers:
         return self.keys[identity]
 
     def holding(self, value: str | tuple[Symbol, int]) -> Key:
-        self.preset[key := self.key_of(value, 32 if isinstance(value, str) else 64)] = value
+        key = self.key_of(value, 32 if isinstance(value, str) else 64)
+        self.preset[key] = value
         return key
 
 
@@ -43,24 +45,30 @@ class Scope:
     def __init__(self, module: Module, registers: Registers, parent: "Scope | None" = None) -> None:
         self.module, self.registers, self.parent = module, registers, parent
         self.variables: dict[str, Variable] = {}
-        self.labels: dict[str, int | list[str]] = {}  # a block's number, or a table of labels
+        self.labels: dict[str, int] = {}  # each one's basic block
+        self.jump_tables: dict[str, list[str]] = {}
 
-    def _outwards(self) -> list["Scope"]:
-        scopes = [self]
-        while scopes[-1].parent:
-            scopes.append(scopes[-1].parent)
-        return scopes
+    def _outwards(self) -> Iterator["Scope"]:
+        scope: Scope | None = self
+        while scope:
+            yield scope
+            scope = scope.parent
 
     def declare(self, variable: Variable) -> None:
-        self.variables[variable.name + "<>" * (variable.count is not None)] = variable
+        name = variable.name if variable.count is None else f"{variable.name}<>"
+        self.variables[name] = variable
+
+    def _declaration(self, name: str) -> Variable | None:
+        """`%r<9>` declares `%r0` to `%r8`."""
+        if name in self.variables:
+            return self.variables[name]
+        stem = name.rstrip("0123456789")
+        number, several = name[len(stem) :][:18], self.variables.get(f"{stem}<>")
+        return several if several and number and int(number) < (several.count or 0) else None
 
     def register(self, name: str) -> Key | None:
-        stem = name.rstrip("0123456789")
         for scope in self._outwards():
-            found = scope.variables.get(name)
-            if not found and (several := scope.variables.get(f"{stem}<>")) and stem != name:
-                found = several if int(name[len(stem) :][:18]) < (several.count or 0) else None
-            if found:
+            if found := scope._declaration(name):
                 if found.space != "reg":
                     return None
                 if found.bytes != found.itemsize:
@@ -69,16 +77,22 @@ class Scope:
         return self.registers.holding(name) if name in SPECIAL_REGISTERS else None
 
     def symbol(self, name: str) -> Symbol:
-        own = (scope.variables[name] for scope in self._outwards() if name in scope.variables)
-        found = (
-            next(own, None) or self.module.variables.get(name) or self.module.functions.get(name)
-        )
-        if found is None or (isinstance(found, Variable) and found.space in ("reg", None)):
-            raise PtxError(f"{name:.60} is not declared, or is a register that the emulator lacks")
-        return found
+        tables = [*(scope.variables for scope in self._outwards()), self.module.variables]
+        variable = next((table[name] for table in tables if name in table), None)
+        if variable and variable.space not in ("reg", ""):
+            return variable
+        if not variable and name in self.module.functions:
+            return self.module.functions[name]
+        raise PtxError(f"{name:.60} is not declared, or is a register that the emulator lacks")
 
-    def label(self, name: str) -> int | list[str]:
+    def label(self, name: str) -> int:
         for scope in self._outwards():
             if name in scope.labels:
                 return scope.labels[name]
         raise PtxError(f"there is no label {name:.60}")
+
+    def jump_table(self, name: str) -> list[int]:
+        for scope in self._outwards():
+            if name in scope.jump_tables:
+                return [self.label(label) for label in scope.jump_tables[name]]
+        raise PtxError(f"there is no table of labels {name:.60}")

@@ -9,16 +9,15 @@ from companion.emulator.errors import PtxError
 
 # How a value of each type is held. NumPy has no arithmetic on a pair of 16-bit floats, and none
 # that rounds bfloat16 as we need, so those are held as bits.
-TYPES = {
-    name: np.dtype(held)
-    for name, held in {
-        "pred": "?",
-        **{f"{kind}{8 * size}": f"u{size}" for kind in "bu" for size in (1, 2, 4, 8)},
-        **{f"s{8 * size}": f"i{size}" for size in (1, 2, 4, 8)},
-        "f32": "f4", "f64": "f8",
-        "f16": "u2", "bf16": "u2", "f16x2": "u4", "bf16x2": "u4", "tf32": "u4",
-    }.items()
+_HELD_AS = {
+    "pred": "?",
+    "b8": "u1", "b16": "u2", "b32": "u4", "b64": "u8",
+    "u8": "u1", "u16": "u2", "u32": "u4", "u64": "u8",
+    "s8": "i1", "s16": "i2", "s32": "i4", "s64": "i8",
+    "f32": "f4", "f64": "f8",
+    "f16": "u2", "bf16": "u2", "f16x2": "u4", "bf16x2": "u4", "tf32": "u4",
 }  # fmt: skip
+TYPES = {name: np.dtype(held) for name, held in _HELD_AS.items()}
 SPACES = "reg", "param", "const", "global", "shared", "local"
 
 
@@ -108,8 +107,9 @@ class Variable:
     initial: tuple[Name | Number, ...] = ()
 
     @property
-    def space(self) -> str | None:
-        return next((name for name in self.attributes if name in SPACES), None)
+    def space(self) -> str:
+        """Empty if it names none."""
+        return next((name for name in self.attributes if name in SPACES), "")
 
     @property
     def type(self) -> str:
@@ -124,8 +124,10 @@ class Variable:
 
     @property
     def bytes(self) -> int:
-        width = 4 if "v4" in self.attributes else 2 if "v2" in self.attributes else 1
-        return self.itemsize * width * (self.length or 0) or self.itemsize * len(self.initial)
+        if self.length is None:
+            return self.itemsize * len(self.initial)
+        width = next((n for n in (4, 2) if f"v{n}" in self.attributes), 1)
+        return self.itemsize * width * self.length
 
 
 OPEN, CLOSE = "{", "}"

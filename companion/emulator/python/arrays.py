@@ -1,4 +1,4 @@
-"""An array, as a simulated thread sees it. Each element that it touches goes through the checker."""
+"""An array, as a simulated thread sees it. Each element it touches goes through the checker."""
 
 import math
 import operator
@@ -49,33 +49,34 @@ class Array:
             raise IndexError(
                 f"`{self.name}` has {self.ndim} axis(es), and is given {len(parts)} indices"
             )
-        pointer, sides, steps, is_inside = self.pointer, [], [], True
+        pointer, is_inside = self.pointer, True
+        sides: list[int] = []
+        steps: list[int] = []
         for axis, (part, side, step) in enumerate(zip(parts, self.sides, self.steps, strict=False)):
             if isinstance(part, slice):
                 picked = range(side)[part]
-                pointer, sides, steps = (
-                    pointer + picked.start * step,
-                    [*sides, len(picked)],
-                    [*steps, picked.step * step],
-                )
-                continue
-            if isinstance(part, float | np.floating):
-                raise TypeError(
-                    f"`{self.name}` is indexed with {part}, which is a float. `/` always gives one, and `//` keeps integers whole"
-                )
-            if not 0 <= (i := operator.index(part)) < side:
-                self.threads.report_index(self.pointer, axis, i, side)
-                is_inside &= -side <= i < 0
-            pointer += i % max(side, 1) * step
-        if sides or len(parts) < self.ndim:
-            rest = slice(len(parts), None)
-            return replace(
-                self,
-                pointer=pointer,
-                sides=(*sides, *self.sides[rest]),
-                steps=(*steps, *self.steps[rest]),
-            )
+                pointer += picked.start * step
+                sides.append(len(picked))
+                steps.append(picked.step * step)
+            else:
+                i = self._checked(part, axis)
+                pointer += i % max(side, 1) * step
+                is_inside &= -side <= i < side
+        sides += self.sides[len(parts) :]
+        steps += self.steps[len(parts) :]
+        if sides:
+            return replace(self, pointer=pointer, sides=tuple(sides), steps=tuple(steps))
         return pointer if is_inside else None
+
+    def _checked(self, index: Any, axis: int) -> int:
+        if isinstance(index, float | np.floating):
+            raise TypeError(
+                f"`{self.name}` is indexed with {index}, which is a float. `/` always gives one, "
+                "and `//` keeps integers whole"
+            )
+        if not 0 <= (whole := operator.index(index)) < self.sides[axis]:
+            self.threads.report_index(self.pointer, axis, whole, self.sides[axis])
+        return whole
 
     def __getitem__(self, index: Any) -> Any:
         place = self.locate(index)
@@ -86,9 +87,8 @@ class Array:
     def __setitem__(self, index: Any, value: Any) -> None:
         place, is_several = self.locate(index), isinstance(value, tuple | Array)
         if isinstance(place, Array):
-            for i, item in zip(
-                range(len(place)), value if is_several else [value] * len(place), strict=True
-            ):
+            items = value if is_several else [value] * len(place)
+            for i, item in zip(range(len(place)), items, strict=True):
                 place[i] = item
         elif is_several:
             raise TypeError(f"an element of `{self.name}` can hold only one number")
@@ -97,7 +97,8 @@ class Array:
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError(
-            f"a thread cannot compute with all of `{self.name}`; it takes one value, as in `{self.name}[i]`"
+            f"a thread cannot compute with all of `{self.name}`; it takes one value, as in "
+            f"`{self.name}[i]`"
         )
 
     __array__ = __add__ = __sub__ = __mul__ = __truediv__ = __matmul__ = _refuse

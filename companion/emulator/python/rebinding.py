@@ -1,5 +1,6 @@
 """Copies of a kernel and its helpers that see other globals, so that the user's are left alone."""
 
+import builtins
 from collections.abc import Callable
 from types import CellType, CodeType, FunctionType
 from typing import Any
@@ -50,15 +51,10 @@ class Rebinder:
         self, function: FunctionType, wrap: Callable[[FunctionType], Any] = lambda x: x
     ) -> Any:
         """It is noted before its globals are filled in, since they may lead back to it."""
-        names = {
-            "__name__": function.__module__,
-            "__builtins__": function.__builtins__,
-        } | self.builtins
+        names = {"__name__": function.__module__, "__builtins__": builtins, **self.builtins}
         cells = tuple(CellType() for _ in function.__closure__ or ())
-        copy = FunctionType(self.code(function.__code__), names, function.__name__, None, cells)
-        copy.__defaults__ = function.__defaults__ and tuple(
-            map(self.constant, function.__defaults__)
-        )
+        defaults = tuple(map(self.constant, function.__defaults__ or ())) or None
+        copy = FunctionType(self.code(function.__code__), names, function.__name__, defaults, cells)
         copy.__qualname__ = function.__qualname__
         self._copies[function] = wrap(copy)
         for name in _global_names(function.__code__) & function.__globals__.keys():

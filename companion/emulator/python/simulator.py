@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from companion.emulator import limits
+from companion.emulator.arguments import check_count
 from companion.emulator.checking import stories
 from companion.emulator.checking.checker import Checker
 from companion.emulator.checking.memory import GLOBAL, SHARED, Memory
@@ -17,12 +18,11 @@ from companion.emulator.options import Options
 from companion.emulator.python.arrays import Array
 from companion.emulator.python.builtins import Cuda
 from companion.emulator.python.rebinding import Rebinder
-from companion.emulator.python.threads import Threads
+from companion.emulator.python.threads import LINE_COST, Threads
 from companion.emulator.python.values import as_literal, as_typed
 from companion.emulator.runs import Run, Sources
 
 MOST_THREADS, THREADS_AT_ONCE = 1 << 20, 4096
-BUDGET_SHARE = 10  # a line of Python takes about as long as this many instructions of a warp
 
 
 class _AsCompiled(Rebinder):
@@ -41,7 +41,8 @@ class _AsCompiled(Rebinder):
         return self.code(value) if isinstance(value, CodeType) else as_literal(value)
 
     def code(self, code: CodeType) -> CodeType:
-        self._codes.add(code := code.replace(co_consts=tuple(map(self.constant, code.co_consts))))
+        code = code.replace(co_consts=tuple(map(self.constant, code.co_consts)))
+        self._codes.add(code)
         return code
 
 
@@ -53,10 +54,7 @@ def sources_of(function: FunctionType) -> Sources:
 
 def named_arguments(function: Callable[..., Any], values: Sequence[Any]) -> dict[str, Any]:
     names = list(inspect.signature(function).parameters)
-    if len(names) != len(values):
-        raise TypeError(
-            f"the kernel takes {len(names)} argument(s), not {len(values)}: ({', '.join(names)})"
-        )
+    check_count(names, values)
     return dict(zip(names, values, strict=True))
 
 
@@ -70,17 +68,17 @@ def simulate(
             f"that is {count:,} threads; with no compiler, simulate at most {MOST_THREADS:,}"
         )
     arrays = [(name, value) for name, value in given.items() if isinstance(value, np.ndarray)]
-    memory, codes = (
-        Memory({GLOBAL: min((x.itemsize & -x.itemsize for _, x in arrays), default=1), SHARED: 1}),
-        set(),
-    )
+    powers_of_two = [array.itemsize & -array.itemsize for _, array in arrays]
+    memory = Memory({GLOBAL: min(powers_of_two, default=1), SHARED: 1})
     checker = Checker(memory, geometry, stories.NUMBA, options.trace)
-    budget = options.budget or limits.BUDGET + limits.BUDGET_A_WARP * BUDGET_SHARE * count
-    threads = Threads(checker, codes, budget // BUDGET_SHARE)
+    budget = options.budget or limits.BUDGET + limits.BUDGET_A_WARP * LINE_COST * count
+    threads = Threads(checker, budget)
     for (name, array), region in zip(arrays, memory.add_arrays(arrays), strict=True):
         given[name] = Array(threads, name, region.pointer, array.shape, array.strides, array.dtype)
     cuda = Cuda(threads, options.shared_bytes)
-    kernel = partial(_AsCompiled(cuda, codes).rebound(function), *map(as_typed, given.values()))
+    kernel = partial(
+        _AsCompiled(cuda, threads.codes).rebound(function), *map(as_typed, given.values())
+    )
     for batch in geometry.batches(THREADS_AT_ONCE):
         checker.begin(batch)
         cuda.begin(batch)

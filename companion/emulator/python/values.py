@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+Operator = Callable[..., Any]
+
 
 class Literal(np.int64):
     """An integer that the compiler would know. Arithmetic on it gives one that it would not."""
@@ -24,6 +26,18 @@ def as_literal(value: Any) -> Any:
     if type(value) is tuple:
         return tuple(map(as_literal, value))
     return Literal(value) if type(value) is int and abs(value) < 2**63 else as_typed(value)
+
+
+def _passing_on(operation: Operator) -> Operator:
+    def method(self: "Garbage", *others: Any) -> "Garbage":
+        values = [value_and_taint(other)[0] for other in others]
+        return Garbage(operation(self.value, *values), self.taint, self.use)
+
+    return method
+
+
+def _both_ways(operation: Operator) -> tuple[Operator, Operator]:
+    return _passing_on(operation), _passing_on(lambda own, other: operation(other, own))
 
 
 class Garbage:
@@ -45,23 +59,24 @@ class Garbage:
     def __float__(self) -> float:
         return float(self.value)
 
+    __add__, __radd__ = _both_ways(operator.add)
+    __sub__, __rsub__ = _both_ways(operator.sub)
+    __mul__, __rmul__ = _both_ways(operator.mul)
+    __truediv__, __rtruediv__ = _both_ways(operator.truediv)
+    __floordiv__, __rfloordiv__ = _both_ways(operator.floordiv)
+    __mod__, __rmod__ = _both_ways(operator.mod)
+    __pow__, __rpow__ = _both_ways(operator.pow)
+    __lshift__, __rlshift__ = _both_ways(operator.lshift)
+    __rshift__, __rrshift__ = _both_ways(operator.rshift)
+    __and__, __rand__ = _both_ways(operator.and_)
+    __or__, __ror__ = _both_ways(operator.or_)
+    __xor__, __rxor__ = _both_ways(operator.xor)
+    __lt__, __gt__ = _both_ways(operator.lt)
+    __le__, __ge__ = _both_ways(operator.le)
+    __eq__, __ne__ = _passing_on(operator.eq), _passing_on(operator.ne)
+    __neg__, __pos__ = _passing_on(operator.neg), _passing_on(operator.pos)
+    __abs__, __invert__ = _passing_on(operator.abs), _passing_on(operator.invert)
+
 
 def value_and_taint(value: Any) -> tuple[Any, int]:
     return (value.value, value.taint) if isinstance(value, Garbage) else (value, 0)
-
-
-def _passing_on(
-    operation: Callable[..., Any], is_reflected: bool = False
-) -> Callable[..., Garbage]:
-    def method(self: Garbage, *others: Any) -> Garbage:
-        values = [value_and_taint(each)[0] for each in (self, *others)]
-        return Garbage(operation(*values[:: -1 if is_reflected else 1]), self.taint, self.use)
-
-    return method
-
-
-for _name in "add sub mul truediv floordiv mod pow lshift rshift and or xor".split():  # noqa: SIM905
-    setattr(Garbage, f"__{_name}__", _passing_on(getattr(operator, f"__{_name}__")))
-    setattr(Garbage, f"__r{_name}__", _passing_on(getattr(operator, f"__{_name}__"), True))
-for _name in "lt le gt ge eq ne neg pos abs invert".split():  # noqa: SIM905
-    setattr(Garbage, f"__{_name}__", _passing_on(getattr(operator, f"__{_name}__")))

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
@@ -18,9 +19,20 @@ from companion.emulator.ptx.syntax import Function
 from companion.emulator.routes.nvidia import ARCHITECTURE, first_errors, has_compiler
 
 _CHOSEN = "kernel_review_chosen"
+_FLAGS = (
+    "-ptx", f"-arch=compute_{ARCHITECTURE}", "-lineinfo", "--extended-lambda",
+    "--expt-relaxed-constexpr",
+)  # fmt: skip
 _MOST_KEPT = 4
+
+
+class _Compiled(NamedTuple):
+    module: Module
+    stamps: dict[Path, int]  # when each file that went into it was last changed
+
+
 # A file takes seconds and holds many kernels, so the latest are kept while nothing in them changes.
-_kept: dict[tuple, tuple[Module, dict[Path, int]]] = {}
+_kept: dict[tuple, _Compiled] = {}
 
 
 def _nvcc() -> str:
@@ -31,9 +43,9 @@ def _nvcc() -> str:
         found = pathfinder.find_nvidia_binary_utility("nvcc")
     if not (found := found or shutil.which("nvcc")):
         raise CompileError(
-            "a .cu file needs nvcc and a host C++ compiler. On Linux or Windows, add `--extra nvcc` "
-            "after `uv run`, or run `pip install '.[nvcc]'` in the checkout. A file with no host "
-            "code needs neither: pass its text"
+            "a .cu file needs nvcc and a host C++ compiler. On Linux or Windows, add "
+            "`--extra nvcc` after `uv run`, or run `pip install '.[nvcc]'` in the checkout. A file "
+            "with no host code needs neither: pass its text"
         )
     return found
 
@@ -58,49 +70,35 @@ def _stamps(files: Sequence[Path]) -> dict[Path, int]:
     return {file: file.stat().st_mtime_ns for file in files if file.exists()}
 
 
-def _compile(path: Path, flags: Sequence[str], name: str = "") -> Module:
+def _compile(path: Path, flags: Sequence[str], name: str) -> _Compiled:
     """With a name, C++ instantiates that kernel, and leaves its symbol in a variable."""
-    module, stamps = _kept.pop(key := (path, tuple(flags), name), (None, {}))
-    if module is None or stamps != _stamps([*stamps]):
-        with tempfile.TemporaryDirectory() as folder:
-            unit, ptx, needs = (Path(folder, f"unit.{suffix}") for suffix in ("cu", "ptx", "d"))
-            choice = f"__device__ void* {_CHOSEN} = (void*)&{name};\n" * bool(name)
-            unit.write_text(f'#include "{path.as_posix()}"\n{choice}', encoding="utf-8")
-            defaults = [
-                f"-arch=compute_{ARCHITECTURE}",
-                "-lineinfo",
-                "--extended-lambda",
-                "--expt-relaxed-constexpr",
-            ]
-            _run(
-                [
-                    _nvcc(),
-                    "-ptx",
-                    *defaults,
-                    *flags,
-                    "-MD",
-                    "-MF",
-                    str(needs),
-                    "-o",
-                    str(ptx),
-                    str(unit),
-                ]
-            )
-            module = Module(ptx.read_text("utf-8", "replace"))
-            files = re.findall(r"(?:\\ |\S)+", needs.read_text("utf-8", "replace"))
-            stamps = _stamps(
-                [Path(x.replace("\\ ", " ")) for x in files if not x.startswith(folder)]
-            )
-    _kept[key] = module, stamps
+    text = f'#include "{path.as_posix()}"\n'
+    if name:
+        text += f"__device__ void* {_CHOSEN} = (void*)&{name};\n"
+    with tempfile.TemporaryDirectory() as folder:
+        unit, ptx, needs = (Path(folder, f"unit.{suffix}") for suffix in ("cu", "ptx", "d"))
+        unit.write_text(text, encoding="utf-8")
+        _run([_nvcc(), *_FLAGS, *flags, "-MD", "-MF", str(needs), "-o", str(ptx), str(unit)])
+        words = re.findall(r"(?:\\ |\S)+", needs.read_text("utf-8", "replace"))
+        files = [Path(word.replace("\\ ", " ")) for word in words if not word.startswith(folder)]
+        return _Compiled(Module(ptx.read_text("utf-8", "replace")), _stamps(files))
+
+
+def _module(path: Path, flags: Sequence[str], name: str = "") -> Module:
+    key = path, tuple(flags), name
+    compiled = _kept.pop(key, None)
+    if compiled is None or compiled.stamps != _stamps([*compiled.stamps]):
+        compiled = _compile(path, flags, name)
+    _kept[key] = compiled
     if len(_kept) > _MOST_KEPT:
         del _kept[next(iter(_kept))]
-    return module
+    return compiled.module
 
 
 def compile_file(path: Path, name: str | None, flags: Sequence[str]) -> tuple[Module, Function]:
-    module = _compile(path, flags)
+    module = _module(path, flags)
     if name and "<" in name and len(names.matches(name, kernels_in(module))) != 1:
         with contextlib.suppress(CompileError):  # then the error below lists the kernels
-            module = _compile(path, flags, name)
+            module = _module(path, flags, name)
             name = module.initial_values(module.variables[_CHOSEN])[0].text
     return module, choose(module, name)

@@ -12,6 +12,7 @@ from typing import Any
 
 from companion.emulator import limits
 from companion.emulator.errors import CompileError
+from companion.emulator.routes.headers import HEADERS, PRELUDE
 
 SOURCE_FILE = "kernel.cu"  # what a text is called in messages
 ARCHITECTURE = 80
@@ -20,24 +21,6 @@ NO_COMPILER = (
     "NVIDIA's compiler is not installed. It has wheels only for Linux and Windows, where the "
     "default install brings it. PTX and Python kernels run without it"
 )
-# NVRTC has no host headers. Kernels pasted from a project include these, so each has a stand-in.
-_STD = "namespace cuda { namespace std {} } namespace std { using namespace cuda::std; }\n"
-_INTEGERS = "".join(
-    f"using cuda::std::{u}int{bits}_t;" for u in ("", "u") for bits in (8, 16, 32, 64, "ptr")
-)
-_C_HEADERS = {
-    "stdint": f"#include <cuda/std/cstdint>\n{_STD}{_INTEGERS}",
-    "float": "#include <cuda/std/cfloat>",
-    "limits": "#include <cuda/std/climits>",
-    "math": "#ifndef INFINITY\n#define INFINITY __int_as_float(0x7f800000)\n#endif\n"
-    "#ifndef NAN\n#define NAN __int_as_float(0x7fffffff)\n#endif",
-    **dict.fromkeys(["stdio", "stdlib", "stddef", "assert"], ""),
-}
-HEADERS = {name: text for core, text in _C_HEADERS.items() for name in (f"c{core}", f"{core}.h")}
-HEADERS |= {
-    name: f"#include <cuda/std/{name}>\n{_STD}" for name in ("limits", "type_traits", "utility")
-}
-HEADERS |= {"cuda.h": "", "prelude.h": "#include <math.h>"}
 
 
 def has_compiler() -> bool:
@@ -48,20 +31,18 @@ def first_errors(log: str) -> str:
     """The start of a compiler's message, without the warnings before its first error."""
     lines = [line[:300] for line in log.strip().splitlines()]
     lines = lines[next((i for i, line in enumerate(lines) if "error" in line.lower()), 0) :]
-    return "\n".join(lines[:MOST_MESSAGE_LINES]) + "\n[cut]" * (len(lines) > MOST_MESSAGE_LINES)
+    if len(lines) > MOST_MESSAGE_LINES:
+        lines[MOST_MESSAGE_LINES:] = ["[cut]"]
+    return "\n".join(lines)
 
 
 def _run_tool(tool: str, **job: Any) -> dict[str, Any]:
     if not has_compiler():
         raise CompileError(NO_COMPILER)
     command = [sys.executable, "-P", str(Path(__file__).with_name("nvidia_tools.py")), tool]
+    given, most = json.dumps(job).encode(), limits.COMPILE_SECONDS["NVRTC"]
     try:
-        done = subprocess.run(
-            command,
-            input=json.dumps(job).encode(),
-            capture_output=True,
-            timeout=(most := limits.COMPILE_SECONDS["NVRTC"]),
-        )
+        done = subprocess.run(command, input=given, capture_output=True, timeout=most)
     except subprocess.TimeoutExpired:
         raise CompileError(f"the compiler was stopped after {most} s, which is the limit") from None
     if done.returncode:
@@ -76,7 +57,7 @@ def compile_text(source: str, name: str | None, flags: Sequence[str]) -> tuple[s
         f"-arch=compute_{ARCHITECTURE}",
         "-lineinfo",
         "-default-device",
-        "-include=prelude.h",
+        f"-include={PRELUDE}",
         *flags,
     ]
     job = {"source": source, "file": SOURCE_FILE, "options": options, "headers": HEADERS}
@@ -91,8 +72,7 @@ def compile_text(source: str, name: str | None, flags: Sequence[str]) -> tuple[s
 def registers(ptx: str, symbol: str) -> int:
     ptx = re.sub(r"index\.check[^;]*;", "", ptx)
     log = _run_tool("assemble", ptx=ptx, symbol=symbol, architecture=f"sm_{ARCHITECTURE}")["log"]
-    if not (
-        found := re.search(rf"'{re.escape(symbol)}'.*?[Uu]sed (\d+) registers", log, re.DOTALL)
-    ):
+    found = re.search(rf"'{re.escape(symbol)}'.*?[Uu]sed (\d+) registers", log, re.DOTALL)
+    if not found:
         raise CompileError(first_errors(log))
     return int(found[1])

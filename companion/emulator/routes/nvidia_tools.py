@@ -8,6 +8,8 @@ import json
 import sys
 from typing import Any
 
+MOST_BYTES = 4 << 30
+
 
 def compile_cpp(
     source: str, file: str, name: str | None, options: list[str], headers: dict[str, str]
@@ -22,7 +24,7 @@ def compile_cpp(
 
     folders = filter(None, map(pathfinder.find_nvidia_header_directory, ("cudart", "cccl")))
     flags = [flag.encode() for flag in (*options, *(f"-I{folder}" for folder in folders))]
-    texts, files = ([x.encode() for x in column] for column in (headers.values(), headers))
+    files, texts = [x.encode() for x in headers], [x.encode() for x in headers.values()]
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), file.encode(), len(files), texts, files)
     if name:
         nvrtc.nvrtcAddNameExpression(program, name.encode())
@@ -55,12 +57,16 @@ def assemble(ptx: str, symbol: str, architecture: str) -> dict[str, Any]:
     return {"log": log.rstrip(b"\0").decode(errors="replace")}
 
 
-if __name__ == "__main__":
+def _limit_memory() -> None:
     if sys.platform == "linux":
         import resource
 
-        resource.setrlimit(
-            resource.RLIMIT_DATA, (4 << 30, resource.getrlimit(resource.RLIMIT_DATA)[1])
-        )
+        _, hard = resource.getrlimit(resource.RLIMIT_DATA)
+        if hard == resource.RLIM_INFINITY or hard > MOST_BYTES:
+            resource.setrlimit(resource.RLIMIT_DATA, (MOST_BYTES, hard))
+
+
+if __name__ == "__main__":
+    _limit_memory()
     job = json.load(sys.stdin)
-    json.dump({"compile_cpp": compile_cpp, "assemble": assemble}[sys.argv[1]](**job), sys.stdout)
+    json.dump(assemble(**job) if sys.argv[1] == "assemble" else compile_cpp(**job), sys.stdout)

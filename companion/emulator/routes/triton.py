@@ -2,7 +2,7 @@
 
 import inspect
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,8 +22,9 @@ from companion.emulator.runs import Run
 from companion.hardware.limits import WARP
 
 _ELEMENTS = {
-    "bool": "u1", "bfloat16": "bf16", **{f"float{bits}": f"fp{bits}" for bits in (16, 32, 64)},
-    **{f"{long}{bits}": f"{short}{bits}" for long, short in (("int", "i"), ("uint", "u")) for bits in (8, 16, 32, 64)},
+    "bool": "u1", "bfloat16": "bf16", "float16": "fp16", "float32": "fp32", "float64": "fp64",
+    "int8": "i8", "int16": "i16", "int32": "i32", "int64": "i64",
+    "uint8": "u8", "uint16": "u16", "uint32": "u32", "uint64": "u64",
 }  # fmt: skip
 _COMPILER_KEYWORDS = "num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "num_ctas"
 CONSTANT = "constexpr"
@@ -37,6 +38,20 @@ class Argument(NamedTuple):
     is_multiple_of_16: bool = False
 
 
+def _pointer(name: str, array: np.ndarray, shows_alignment: bool) -> Argument:
+    check_array(name, array)
+    if array.dtype.name not in _ELEMENTS:
+        raise TypeError(f"{name} is an array of {array.dtype}, which Triton lacks")
+    offset = array.ctypes.data - allocations([array])[0].start
+    return Argument(f"*{_ELEMENTS[array.dtype.name]}", None, shows_alignment and offset % 16 == 0)
+
+
+def _integer_type(value: int) -> str:
+    if -(2**31) <= value < 2**31:
+        return "i32"
+    return "i64" if value < 2**63 else "u64"
+
+
 def specialised(name: str, value: Any, declared: Any) -> Argument:
     """An integer has 32 bits if it fits in them, and 1 is a constant."""
     is_general = declared.do_not_specialize
@@ -45,24 +60,19 @@ def specialised(name: str, value: Any, declared: Any) -> Argument:
     if declared.is_constexpr or value is None or callable(value):
         return Argument(CONSTANT, value)
     if isinstance(value, np.ndarray):
-        check_array(name, value)
-        if value.dtype.name not in _ELEMENTS:
-            raise TypeError(f"{name} is an array of {value.dtype}, which Triton lacks")
-        offset = value.ctypes.data - allocations([value])[0].start
-        return Argument(
-            f"*{_ELEMENTS[value.dtype.name]}", None, shows_alignment and offset % 16 == 0
-        )
-    if isinstance(value, bool | float):
-        return Argument(declared.annotation_type or ("u1" if isinstance(value, bool) else "fp32"))
+        return _pointer(name, value, shows_alignment)
+    if isinstance(value, bool):
+        return Argument(declared.annotation_type or "u1")
+    if isinstance(value, float):
+        return Argument(declared.annotation_type or "fp32")
     if not isinstance(value, int) or not -(2**63) <= value < 2**64:
         raise TypeError(
-            f"{name} is a {type(value).__name__}; it must be a NumPy array, or a number of at most 64 bits"
+            f"{name} is a {type(value).__name__}; it must be a NumPy array, or a number of at most "
+            "64 bits"
         )
     if value == 1 and not is_general and not declared.annotation_type:
         return Argument(CONSTANT, 1)
-    kind = declared.annotation_type or (
-        "i32" if -(2**31) <= value < 2**31 else "i64" if value < 2**63 else "u64"
-    )
+    kind = declared.annotation_type or _integer_type(value)
     return Argument(kind, None, shows_alignment and kind[0] in "iu" and value % 16 == 0)
 
 
@@ -85,7 +95,7 @@ def _compile(
             source = triton.compiler.ASTSource(function, types, constants, hints)
             compiled = triton.compile(source, GPUTarget("cuda", ARCHITECTURE, WARP), keywords)
     except triton.TritonError as error:
-        causes = [error, *filter(None, [error.__cause__])]
+        causes = [error, error.__cause__] if error.__cause__ else [error]
         raise CompileError("\n".join(f"{each!s:.1500}" for each in causes)) from None
     return compiled.asm["ptx"], compiled.metadata.shared
 
@@ -103,47 +113,51 @@ class TritonKernel(Variants):
                 f"{function!r:.80} is not a compiled @triton.jit function. Is TRITON_INTERPRET set?"
             )
         super().__init__(function.fn.__name__)
-        self._function = function
+        self._function, self._names = function, [each.name for each in function.params]
         self._shared_bytes: dict[str, int] = {}  # of each variant
 
     def __getitem__(self, grid: Any) -> Callable[..., Run]:
         return partial(self._call, grid)
 
-    def _call(self, grid: Any, /, *values: Any, **keywords: Any) -> Run:
-        names = [each.name for each in self._function.params]
+    def _configured(self, values: tuple, keywords: dict[str, Any]) -> dict[str, Any]:
+        """With the keywords that autotuners and heuristics add."""
+        by_position = dict(zip(self._names, values, strict=False))
         for wrapper in self._wrappers:
-            keywords = (
-                wrapper.configs[0].all_kwargs() | keywords
-                if hasattr(wrapper, "configs")
-                else keywords
-            )
+            if hasattr(wrapper, "configs"):
+                keywords = wrapper.configs[0].all_kwargs() | keywords
             for name, rule in getattr(wrapper, "values", {}).items():
-                keywords[name] = rule(dict(zip(names, values, strict=False)) | keywords)
+                keywords[name] = rule(by_position | keywords)
+        return keywords
 
-        def taken(wanted: Any) -> dict[str, Any]:
-            return {x: keywords.pop(x) for x in wanted if x in keywords and x not in names}
+    def _taken(self, keywords: dict[str, Any], wanted: Iterable[str]) -> dict[str, Any]:
+        """Take out those keywords, unless the kernel has a parameter of that name."""
+        return {x: keywords.pop(x) for x in wanted if x in keywords and x not in self._names}
 
-        options, settings = (
-            Options(**taken(x.name for x in fields(Options))),
-            taken(_COMPILER_KEYWORDS),
-        )
-        bound = inspect.signature(self._function.fn).bind(*values, **keywords)
-        bound.apply_defaults()
-        given = bound.arguments
-        arguments = {x.name: specialised(x.name, given[x.name], x) for x in self._function.params}
-        grid = grid(given) if callable(grid) else grid
+    def _choose_variant(self, arguments: dict[str, Argument], settings: dict[str, Any]) -> Kernel:
         key = repr((arguments, settings))
         if key not in self.variants:
             ptx, self._shared_bytes[key] = _compile(self._function, arguments, settings)
             module = Module(ptx)
             self.variants[key] = Kernel(module, choose(module, None), dialect=stories.TRITON)
-        self.latest = kernel = self.variants[key]
-        passed = [name for name in names if arguments[name].type != CONSTANT]
-        hidden = len(kernel.function.parameters) - len(passed)  # scratch pointers, which come last
-        parameters = [*map(Parameter, [*passed, *["scratch"] * hidden], kernel.function.parameters)]
-        self.dynamic_shared_bytes = self._shared_bytes[key]
-        options = replace(options, shared_bytes=self.dynamic_shared_bytes)
-        threads = WARP * settings.get("num_warps", 4)
+        self.latest, self.dynamic_shared_bytes = self.variants[key], self._shared_bytes[key]
+        return self.latest
+
+    def _call(self, grid: Any, /, *values: Any, **keywords: Any) -> Run:
+        keywords = self._configured(values, keywords)
+        options = Options(**self._taken(keywords, [field.name for field in fields(Options)]))
+        settings = self._taken(keywords, _COMPILER_KEYWORDS)
+        bound = inspect.signature(self._function.fn).bind(*values, **keywords)
+        bound.apply_defaults()
+        given = bound.arguments
+        arguments = {x.name: specialised(x.name, given[x.name], x) for x in self._function.params}
+        kernel = self._choose_variant(arguments, settings)
+        passed = [(name, given[name]) for name in self._names if arguments[name].type != CONSTANT]
+        passed += [("scratch", None)] * (len(kernel.function.parameters) - len(passed))
+        parameters = list(map(Parameter, [name for name, _ in passed], kernel.function.parameters))
         return kernel.run(
-            grid, threads, parameters, [*map(given.get, passed), *[None] * hidden], options
+            grid(given) if callable(grid) else grid,
+            WARP * settings.get("num_warps", 4),
+            parameters,
+            [value for _, value in passed],
+            replace(options, shared_bytes=self.dynamic_shared_bytes),
         )

@@ -1,4 +1,4 @@
-"""What numba's and Triton's kernels share: they are compiled only once their arguments are known."""
+"""What numba's and Triton's kernels share: they are compiled once their arguments are known."""
 
 from typing import Any
 

@@ -1,0 +1,92 @@
+"""What `review` gives: a verdict, and Markdown to paste into a pull request."""
+
+import re
+from dataclasses import astuple, dataclass
+
+from companion.emulator.checking.findings import Counts
+from companion.emulator.comparing import Side
+from companion.emulator.report import HEADS
+
+_CODE = re.compile(r"(`[^`|<>]+`)")
+# ASCII punctuation that can be markup, and the dot that would make a link.
+_MARKUP = re.compile(r"[!#$&*:<>@\[\\\]^_`{|}~\x00-\x1f\x7f]|(?<=www)\.")
+_NOT_TIMINGS = (
+    "Findings and counts come from running the kernels' PTX on a CPU. They are not GPU timings."
+)
+
+
+def _escaped(text: str) -> str:
+    return _MARKUP.sub(lambda found: f"&#{ord(found[0])};", text)
+
+
+def as_text(text: object) -> str:
+    """For Markdown. Only `code` stays markup, and inside that nothing else can be."""
+    parts = _CODE.split(" ".join(str(text).split()))
+    parts[::2] = map(_escaped, parts[::2])
+    return "".join(parts)
+
+
+def _findings(name: str, side: Side) -> list[str]:
+    if side.launches and not side.findings:
+        return [f"- {name}: no findings in {len(side.launches)} launch(es)."]
+    return [
+        f"- {name}: **{finding.kind.replace('_', ' ')}**. {as_text(finding.story)}"
+        for finding in side.findings
+    ]
+
+
+def _table(before: Counts, after: Counts) -> list[str]:
+    rows = []
+    for head, old, new in zip(HEADS, astuple(before), astuple(after), strict=True):
+        if old or new:
+            change = f"{new / old - 1:+.0%}" if old else ""
+            rows.append(f"| {head} | {old:,} | {new:,} | {change} |")
+    heads = ["", "| Emulated count | before | after | change |", "|:-|-:|-:|-:|"]
+    return heads + rows if rows else []
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One case. A difference is None where the two agree."""
+
+    before: Side
+    after: Side
+    differences: dict[str, str | None]  # the last is the one that decides
+    times_us: dict[str, list[float]]
+    speed: str  # what the times say, if there are any
+
+    @property
+    def ok(self) -> bool:
+        return not self.after.findings and not [*self.differences.values()][-1]
+
+    def markdown(self) -> list[str]:
+        lines = []
+        for pair, difference in self.differences.items():
+            verdict = f"**differ**: {as_text(difference)}" if difference else "agree"
+            lines.append(f"- {pair}: {verdict}.")
+        lines += _findings("before", self.before) + _findings("after", self.after)
+        if self.speed:
+            lines.append(f"- {self.speed}")
+        return lines + _table(self.before.counts, self.after.counts)
+
+
+@dataclass(frozen=True, repr=False)
+class Review:
+    cases: dict[str, Outcome]
+
+    @property
+    def ok(self) -> bool:
+        return all(case.ok for case in self.cases.values())
+
+    def markdown(self) -> str:
+        failing = sum(not case.ok for case in self.cases.values())
+        verdict = f"fails {failing} of" if failing else "passes all"
+        lines = [f"**The patch {verdict} {len(self.cases)} case(s).**"]
+        for name, case in self.cases.items():
+            sign, title = "✓" if case.ok else "✗", as_text(name.replace("`", "'"))
+            lines += ["", f"**{sign} {title}**", "", *case.markdown()]
+        if any(case.before.launches or case.after.launches for case in self.cases.values()):
+            lines += ["", _NOT_TIMINGS]
+        return "\n".join(lines)
+
+    __repr__ = _repr_markdown_ = markdown
