@@ -1,6 +1,7 @@
 """What a launch gives back."""
 
 import contextlib
+import linecache
 from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -20,7 +21,8 @@ def _read(file: str) -> str:
     with contextlib.suppress(OSError, ValueError):  # PTX may have come from another machine
         if path.is_file() and path.stat().st_size <= limits.MOST_SOURCE_BYTES:
             return path.read_text("utf-8-sig", "replace")
-    return ""
+    is_cell = file in linecache.cache  # of a notebook, which is in no file
+    return "".join(linecache.getlines(file)) if is_cell else ""
 
 
 @dataclass

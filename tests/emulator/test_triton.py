@@ -1,3 +1,5 @@
+import runpy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -54,10 +56,74 @@ def test_tensor_cores_with_an_autotuner_and_a_grid_function(rng):
     assert_allclose(c, a.astype(float) @ b.astype(float), atol=1e-4)
 
 
+@triton.jit
+def add_dot(x, y, total, BLOCK: tl.constexpr):
+    at = tl.arange(0, BLOCK)
+    left = tl.load(x + at)
+    tl.store(total, tl.load(total) + tl.sum(left * tl.load(y + at), 0))
+    tl.store(x + at, 2 * left)
+
+
+def test_threads_that_hold_one_element_do_not_race_with_each_other(rng):
+    """With fewer elements than threads, several threads load each, and sum it in their own way."""
+    x, y = rng.standard_normal((2, 64)).astype(np.float32)
+    want, total = 1 + x.astype(float) @ y, np.ones(1, np.float32)
+    assert load(add_dot)[(1,)](x, y, total, BLOCK=64, num_warps=4).findings == []
+    assert_allclose(total, want, 1e-5)
+    found = load(add_dot)[(2,)](x, y, total, BLOCK=64, num_warps=4).findings
+    assert {each.kind for each in found} == {"race"}, "two programs still do"
+
+
+def test_a_lock_orders_programs():
+    @triton.jit
+    def add_one(x, lock, LOCKED: tl.constexpr):
+        if LOCKED:
+            while tl.atomic_cas(lock, 0, 1) == 1:
+                pass
+        at = x + tl.arange(0, 32)
+        tl.store(at, tl.load(at) + 1)
+        tl.debug_barrier()
+        tl.atomic_xchg(lock, 0)
+
+    x, lock = np.zeros(32, np.float32), np.zeros(1, np.int32)
+    assert load(add_one)[(5,)](x, lock, True).findings == []
+    assert (x == 5).all()
+    assert {each.kind for each in load(add_one)[(5,)](x, lock, False).findings} == {"race"}
+
+
+def test_an_autotuners_own_pruning_is_obeyed():
+    def that_fit(configurations, named, **keywords):
+        return [each for each in configurations if each.kwargs["BLOCK"] <= len(named["x"])]
+
+    configurations = [triton.Config({"BLOCK": 256}), triton.Config({"BLOCK": 16})]
+    tuned = triton.autotune(configurations, [], {"early_config_prune": that_fit})(add_dot)
+    x, y, total = np.ones(16, np.float32), np.ones(16, np.float32), np.zeros(1, np.float32)
+    assert load(tuned)[(1,)](x, y, total).findings == []
+    assert total[0] == 16
+
+
+STRAY = "import triton, triton.language as tl\n@triton.jit\ndef k(x):\n    tl.store(x + 9, 1)\n"
+
+
+def test_the_same_function_in_two_checkouts_has_its_own_lines(tmp_path):
+    for file in tmp_path / "before.py", tmp_path / "after.py":
+        file.write_text(STRAY)
+        (finding,) = load(runpy.run_path(str(file))["k"])[(1,)](np.zeros(1)).findings
+        assert finding.lines == ((str(file), 4),)
+
+
+def test_a_kernel_in_a_notebook_is_shown_with_its_source(shell):
+    shell(f"import numpy, companion.emulator\n{STRAY}")
+    (shown,) = shell("companion.emulator.load(k)[(1,)](numpy.zeros(1))")
+    assert "tl.store(x + 9, 1)" in str(shown)
+
+
 def test_bad_calls():
     x = np.zeros(4, np.float32)
     with pytest.raises(CompileError, match="power of 2"):
         load(softmax)[(1,)](x, x, 4, 4, BLOCK=5)
+    with pytest.raises(CompileError, match="num_warps"):
+        load(softmax)[(1,)](x, x, 4, 4, BLOCK=4, num_warps=3)
     with pytest.raises(TypeError, match="BLOCK"):
         load(softmax)[(1,)](x, x, 4, 4)
     with pytest.raises(TypeError, match="x is a list"):

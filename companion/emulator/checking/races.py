@@ -21,6 +21,7 @@ class Races:
     ) -> None:
         self._memory, self._ordering, self._findings = memory, ordering, findings
         self._dialect, self._shadow = dialect, shadow.Shadow()
+        self._shadow.scene[shadow.HAS_REPLICAS] = dialect.has_replicas
         self._sites: dict[Site, int] = {}  # numbered
         self._site_at = np.zeros(1024, np.int32)  # for each time
 

@@ -17,7 +17,9 @@ from companion.emulator.checking.access import (
     ATOMIC_READ,
     END_COPY,
     OBSERVING_ATOMIC,
+    READ,
     START_COPY,
+    WRITE,
 )
 from companion.emulator.checking.memory import SHARED
 from companion.emulator.checking.moves import BITS, GRANULE, WHERE
@@ -31,7 +33,8 @@ ORDERED = -1  # in place of a slot
 # A record is a time, a thread and these flags, in 32, 30 and 2 bits. Time starts at 1.
 IN_FLIGHT, IS_ATOMIC = 1, 2
 # The fields of `scene`.
-TIME, FIRST_THREAD, PADDED, GRID_TIME, PAGES_USED, ENTRIES_USED = range(6)
+_FIELDS = 7
+TIME, FIRST_THREAD, PADDED, GRID_TIME, HAS_REPLICAS, PAGES_USED, ENTRIES_USED = range(_FIELDS)
 _KEY, _EMPTY = SETS, -1  # a directory's entry has a page for each set, or 0, and then its key
 
 
@@ -133,6 +136,18 @@ def _remember(
 
 
 @inlined
+def _is_replica(latest: int, own: int, kind: int, me: _Observer) -> bool:
+    """Triton gives one element to several of a block's threads, and the first stands for them all.
+
+    All of them load it, and only the first stores the result. All of them store it to shared
+    memory, where their sums may differ in the last bit.
+    """
+    is_same_block = me.block_start <= (latest & 0xFFFFFFFF) >> 2 < me.block_end
+    is_same_instruction = latest >> 32 == own >> 32
+    return is_same_block and is_same_instruction and kind == (WRITE if me.is_in_shared else READ)
+
+
+@inlined
 def _land_copy(pages: np.ndarray, page: int, at: int, own: int) -> None:
     """The thread's copy in flight becomes a plain write, made now."""
     for slot in range(SLOTS):
@@ -185,6 +200,8 @@ def check(
             if kind == END_COPY:
                 _land_copy(pages, own_page, at, own)
                 continue
+            if scene[HAS_REPLICAS] and _is_replica(pages[own_page, at, LATEST], own, kind, me):
+                continue
             its_bytes = ((1 << granule_bytes) - 1) << part * granule_bytes
             is_new = own_set == WRITES and changes[i] & its_bytes != 0
             for other_set in range(SETS):
@@ -204,7 +221,7 @@ class Shadow:
     def __init__(self) -> None:
         self.directory: np.ndarray = np.zeros((0, SETS + 1), np.int64)
         self.pages: np.ndarray = np.zeros((0, PAGE, SLOTS), np.int64)
-        self.scene = np.zeros(6, np.int64)
+        self.scene = np.zeros(_FIELDS, np.int64)
         self.scene[PAGES_USED] = 1  # page 0 stands for none
 
     def make_room(self, lanes: int, size: int) -> None:

@@ -27,11 +27,12 @@ class Dialect(NamedTuple):
     barrier: str
     warp_barrier: str
     fence: str
+    has_replicas: bool = False  # its compiler gives one element to several threads
 
 
 CPP = Dialect("`__syncthreads()`", "`__syncwarp()`", "`__threadfence()`")
 NUMBA = Dialect("`cuda.syncthreads()`", "`cuda.syncwarp()`", "`cuda.threadfence()`")
-TRITON = Dialect("`tl.debug_barrier()`", "`tl.debug_barrier()`", "a release")
+TRITON = Dialect("`tl.debug_barrier()`", "`tl.debug_barrier()`", "a release", has_replicas=True)
 _VERBS = {
     READ: "reads",
     ATOMIC_READ: "reads",

@@ -1,7 +1,6 @@
 """Launching a numba kernel as Python."""
 
 import inspect
-import linecache
 from collections.abc import Callable, Sequence
 from functools import partial
 from types import CodeType, FunctionType
@@ -46,12 +45,6 @@ class _AsCompiled(Rebinder):
         return code
 
 
-def sources_of(function: FunctionType) -> Sources:
-    """A notebook's cell is in no file."""
-    file = function.__code__.co_filename
-    return Sources({file: "".join(linecache.getlines(file))})
-
-
 def named_arguments(function: Callable[..., Any], values: Sequence[Any]) -> dict[str, Any]:
     names = list(inspect.signature(function).parameters)
     check_count(names, values)
@@ -85,4 +78,4 @@ def simulate(
         with np.errstate(all="ignore"):
             if not threads.run(kernel):
                 break
-    return Run.of(function.__name__, checker, sources_of(function))
+    return Run.of(function.__name__, checker, Sources())

@@ -101,7 +101,7 @@ class NumbaKernel(Variants):
             module = Module(numba_ptx.with_index_checks(function, types, self._fastmath))
         except Exception as error:  # numba's errors have no common base
             raise CompileError(f"numba cannot compile {self.name}: {why_refused(error)}") from None
-        sources, names = simulator.sources_of(self._function), _shared_names(self._function, module)
-        kernel = Kernel(module, choose(module, None), sources, stories.NUMBA, names)
+        names = _shared_names(self._function, module)
+        kernel = Kernel(module, choose(module, None), dialect=stories.NUMBA, variable_names=names)
         kernel.name = self.name
         return kernel

@@ -90,18 +90,31 @@ def _compile(
         for i, x in enumerate(arguments.values())
         if x.is_multiple_of_16
     }
+    source = triton.compiler.ASTSource(function, types, constants, hints)
+    # Triton's cache would serve the lines of another file that has the same function.
+    key = f"{source.hash()} {function.fn.__code__.co_filename}"
+    source.hash = lambda: key
     try:
         with warnings.catch_warnings(action="ignore"):
-            source = triton.compiler.ASTSource(function, types, constants, hints)
             compiled = triton.compile(source, GPUTarget("cuda", ARCHITECTURE, WARP), keywords)
-    except triton.TritonError as error:
+    except Exception as error:  # it refuses options, and fails in its passes, with plain ones
         causes = [error, error.__cause__] if error.__cause__ else [error]
         raise CompileError("\n".join(f"{each!s:.1500}" for each in causes)) from None
     return compiled.asm["ptx"], compiled.metadata.shared
 
 
+def _first_configuration(tuner: Any, by_position: dict[str, Any], keywords: dict[str, Any]) -> Any:
+    """Of those that its author allows for these arguments."""
+    configurations = tuner.configs
+    if tuner.early_config_prune:
+        configurations = tuner.early_config_prune(configurations, by_position, **keywords)
+    if not configurations:
+        raise ValueError("the autotuner has no configuration for these arguments")
+    return configurations[0]
+
+
 class TritonKernel(Variants):
-    """`kernel[grid](...)`, as in Triton. An autotuned one takes its first configuration."""
+    """`kernel[grid](...)`, as in Triton. An autotuned one takes its first valid configuration."""
 
     def __init__(self, function: Any) -> None:
         self._wrappers = []  # autotuners and heuristics, the outermost first
@@ -124,7 +137,9 @@ class TritonKernel(Variants):
         by_position = dict(zip(self._names, values, strict=False))
         for wrapper in self._wrappers:
             if hasattr(wrapper, "configs"):
-                keywords = wrapper.configs[0].all_kwargs() | keywords
+                keywords = (
+                    _first_configuration(wrapper, by_position, keywords).all_kwargs() | keywords
+                )
             for name, rule in getattr(wrapper, "values", {}).items():
                 keywords[name] = rule(by_position | keywords)
         return keywords
