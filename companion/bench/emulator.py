@@ -86,7 +86,7 @@ def _loading(_: Rig) -> Case:
 
 
 def suite(device: str) -> Suite:
-    cases = {
+    cases: Suite = {
         "block sum of 2²⁰ values": _large,
         "block sum of 4,096 values": _against_numba,
         "a grid of 4,000 blocks": _ten_times,

@@ -12,15 +12,15 @@ from companion.emulator.checking import stories
 from companion.emulator.checking.checker import Checker
 from companion.emulator.checking.geometry import Geometry, as_block
 from companion.emulator.checking.memory import Memory
+from companion.emulator.compilers import nvidia
 from companion.emulator.errors import PtxError
 from companion.emulator.occupancy import Residency
 from companion.emulator.options import Options, grid_and_block
 from companion.emulator.ptx.lines import PTX_FILE
 from companion.emulator.ptx.parser import Module
-from companion.emulator.ptx.program import Program
 from companion.emulator.ptx.syntax import Function
-from companion.emulator.routes import nvidia
 from companion.emulator.running.machine import Machine
+from companion.emulator.running.program import Program
 from companion.emulator.running.variables import Variables
 from companion.emulator.runs import Run, Sources
 
@@ -120,7 +120,8 @@ class Kernel:
         packed = arguments.pack(parameters, values, memory, options.reachable)
         checker = Checker(memory, geometry, self.dialect, options.trace)
         variables = Variables(self.program, memory, int(options.shared_bytes), self.variable_names)
-        Machine(self.program, checker, packed, variables).run(options.budget, options.order)
+        machine = Machine(self.program, checker, packed, variables)
+        machine.run(options.budget, options.turns(geometry))
         return Run.of(self.name, checker, self.sources)
 
     def _check_bounds(self, geometry: Geometry) -> None:

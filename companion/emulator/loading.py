@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from companion.emulator import limits
+from companion.emulator.compilers import nvidia
 from companion.emulator.errors import CompileError
 from companion.emulator.kernel import Kernel, choose
 from companion.emulator.ptx.parser import Module
-from companion.emulator.routes import nvidia
 from companion.emulator.runs import Sources
 
 _LOOKS_LIKE_PTX = re.compile(

@@ -16,7 +16,7 @@ class Options:
     shared_bytes: int = 0  # of dynamic shared memory
     blocks: Any = None  # to run, if not all
     budget: int | None = None  # of instructions
-    order: Sequence[int] | None = None  # in which a block's warps run, each as far as it can
+    order: Any = None  # in which a block's warps run; a list in it is warps that keep in step
     trace: bool = False
     reachable: Sequence[np.ndarray] = ()  # arrays that the kernel finds by their own addresses
 
@@ -27,9 +27,22 @@ class Options:
         _check_whole("shared_bytes", self.shared_bytes, 0, most_shared_bytes)
         if self.budget is not None:
             _check_whole("budget", self.budget, 1, limits.LARGEST_BUDGET)
-        if self.order is not None:
-            _check_order(self.order, list(range(geometry.padded // WARP)))
+        self.turns(geometry)
         return geometry
+
+    def turns(self, geometry: Geometry) -> np.ndarray | None:
+        """Each warp's place in `order`."""
+        if self.order is None:
+            return None
+        warps = list(range(geometry.padded // WARP))
+        listed = _listed(self.order)
+        pairs = [(warp, turn) for turn, group in enumerate(listed) for warp in _listed(group)]
+        named = [warp for warp, _ in pairs]
+        if len(named) != len(warps) or any(warp not in named for warp in warps):
+            raise ValueError(
+                f"order is {self.order!r:.80}; it must list each of the warps {warps} once"
+            )
+        return np.array([turn for _, turn in sorted(pairs)])
 
 
 def _check_whole(name: str, value: object, least: int, most: int) -> None:
@@ -39,11 +52,9 @@ def _check_whole(name: str, value: object, least: int, most: int) -> None:
         )
 
 
-def _check_order(order: Any, warps: list[int]) -> None:
-    given = order.tolist() if isinstance(order, np.ndarray) else order
-    is_list = isinstance(given, Sequence) and len(given) == len(warps)
-    if not is_list or any(warp not in given for warp in warps):
-        raise ValueError(f"order is {order!r:.80}; it must list each of the warps {warps} once")
+def _listed(given: Any) -> Sequence[Any]:
+    given = given.tolist() if isinstance(given, np.ndarray) else given
+    return given if isinstance(given, Sequence) else [given]
 
 
 def grid_and_block(launch: Any) -> tuple[Any, Any]:

@@ -1,7 +1,7 @@
 import pytest
 
 from companion.emulator import load
-from companion.emulator.routes.nvidia import has_compiler
+from companion.emulator.compilers.nvidia import has_compiler
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from companion.emulator.checking.meetings import BLOCK, GRID
 from companion.emulator.errors import PtxError
 from companion.emulator.frames import Frame
 from companion.emulator.instructions import library
-from companion.emulator.instructions.steps import Step
+from companion.emulator.instructions.steps import Ending, Step
 from companion.emulator.instructions.table import Form, Unknown, instruction
 from companion.emulator.instructions.warp import Collective, syncwarp
 from companion.emulator.ptx.operands import Register, Source
@@ -20,18 +20,18 @@ from companion.emulator.ptx.syntax import Function, Name, Operand, Variable, Vec
 
 
 @dataclass(frozen=True)
-class Branch:
+class Branch(Ending):
     targets: list[int]  # blocks
     selector: Source | None = None  # which picks one of several
 
 
 @dataclass(frozen=True)
-class Leave:
+class Leave(Ending):
     ends_thread: bool  # or only the function
 
 
 @dataclass(frozen=True)
-class Call:
+class Call(Ending):
     callee: Function | Source  # or a register with its address
     results: list[Variable]
     arguments: list[Variable]
@@ -46,19 +46,16 @@ class Tally(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Barrier:
+class Barrier(Ending):
     kind: str  # BLOCK or GRID
     tally: Tally | None = None
 
 
 @dataclass(frozen=True)
-class NumberedBarrier:
+class NumberedBarrier(Ending):
     number: Source
     count: Source  # of the threads that open it
     waits: bool
-
-
-Ending = Branch | Leave | Call | Barrier | NumberedBarrier | Collective
 
 
 def _name(operand: Operand) -> str:

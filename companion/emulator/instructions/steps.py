@@ -17,6 +17,10 @@ Operation = Callable[..., Array]  # takes an array for each source
 Spread = Callable[[list[Array], list[Array]], Array]  # from values and taints to the result's taint
 
 
+class Ending:
+    """What the others mean: they end a basic block, and the scheduler carries them out."""
+
+
 def if_any_is(values: list[Array], taints: list[Array]) -> Array:
     return reduce(np.maximum, taints)
 

@@ -8,12 +8,18 @@ nothing is ignored by accident. Meanings follow NVIDIA's "Parallel Thread Execut
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from companion.emulator.checking.findings import Where
 from companion.emulator.checking.memory import GENERIC, GLOBAL, SHARED
 from companion.emulator.errors import PtxError
-from companion.emulator.instructions.steps import Operation, Spread, Step, if_any_is, step_for
+from companion.emulator.instructions.steps import (
+    Ending,
+    Operation,
+    Spread,
+    Step,
+    if_any_is,
+    step_for,
+)
 from companion.emulator.ptx.facts import Facts
 from companion.emulator.ptx.operands import (
     Constant,
@@ -26,9 +32,6 @@ from companion.emulator.ptx.operands import (
 )
 from companion.emulator.ptx.scope import Scope
 from companion.emulator.ptx.syntax import TYPES, Address, Name, Number, Operand, Statement, Vector
-
-if TYPE_CHECKING:
-    from companion.emulator.instructions.control import Ending
 
 SIGNED, UNSIGNED, BITS = ("s16", "s32", "s64"), ("u16", "u32", "u64"), ("b16", "b32", "b64")
 INTEGERS = SIGNED + UNSIGNED
@@ -192,7 +195,7 @@ def _register(key: Key, kind: str, is_negated: bool = False) -> Register:
     return Negated(kind, row, key) if is_negated else Register(kind, row, key)
 
 
-Entry = Callable[[Form], "Step | Ending"]
+Entry = Callable[[Form], Step | Ending]
 TABLE: dict[str, list[tuple[Sequence[str] | None, Entry]]] = defaultdict(list)
 
 
@@ -207,7 +210,7 @@ def instruction(opcodes: str, types: Sequence[str] | None = None) -> Callable[[E
     return enter
 
 
-def meaning_of(form: Form) -> "Step | Ending":
+def meaning_of(form: Form) -> Step | Ending:
     for types, entry in TABLE.get(form.opcode, ()):
         if types is None or (form.types and form.types[0] in types):
             meaning = entry(form)

@@ -13,7 +13,7 @@ from companion.emulator.checking.findings import DIVERGENT_BARRIER, Where
 from companion.emulator.checking.garbage import Origin, Taints
 from companion.emulator.checking.geometry import LANE, LANE_BITS, Lanes, as_masks
 from companion.emulator.frames import Frame
-from companion.emulator.instructions.steps import Array, Step
+from companion.emulator.instructions.steps import Array, Ending, Step
 from companion.emulator.instructions.table import Form, instruction
 from companion.emulator.ptx.operands import Constant, Register, Source
 from companion.emulator.ptx.syntax import Operand
@@ -44,7 +44,7 @@ Results = list[tuple[Array, Taints]]  # one for each target
 
 
 @dataclass(frozen=True)
-class Collective:
+class Collective(Ending):
     name: str  # lanes at two places can meet, if this is the same
     mask: Source
     targets: list[Register]

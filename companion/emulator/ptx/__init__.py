@@ -1,1 +1,1 @@
-"""From PTX's text to routines that the machine can run."""
+"""From PTX's text to its statements, operands and source lines."""

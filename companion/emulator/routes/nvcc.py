@@ -12,11 +12,11 @@ from typing import NamedTuple
 import psutil
 
 from companion.emulator import limits, names
+from companion.emulator.compilers.nvidia import ARCHITECTURE, first_errors, has_compiler
 from companion.emulator.errors import CompileError
 from companion.emulator.kernel import choose, kernels_in
 from companion.emulator.ptx.parser import Module
 from companion.emulator.ptx.syntax import Function
-from companion.emulator.routes.nvidia import ARCHITECTURE, first_errors, has_compiler
 
 _CHOSEN = "kernel_review_chosen"
 _FLAGS = (

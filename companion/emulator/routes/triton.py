@@ -12,11 +12,11 @@ import numpy as np
 from companion.emulator.arguments import Parameter, check_array
 from companion.emulator.checking import stories
 from companion.emulator.checking.memory import allocations
+from companion.emulator.compilers.nvidia import ARCHITECTURE
 from companion.emulator.errors import CompileError
 from companion.emulator.kernel import Kernel, choose
 from companion.emulator.options import Options
 from companion.emulator.ptx.parser import Module
-from companion.emulator.routes.nvidia import ARCHITECTURE
 from companion.emulator.routes.variants import Variants
 from companion.emulator.runs import Run
 from companion.hardware.limits import WARP

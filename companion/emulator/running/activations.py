@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from companion.emulator.checking.geometry import Lanes
 from companion.emulator.frames import Frame
-from companion.emulator.ptx.flow import Rank
-from companion.emulator.ptx.routine import Routine
 from companion.emulator.ptx.syntax import Function, Variable
+from companion.emulator.running.flow import Rank
+from companion.emulator.running.routine import Routine
 
 Priority = tuple[Rank, ...]  # a rank in each function that has been entered, the kernel's first
 

@@ -1,6 +1,5 @@
 """A launch of a program: batch by batch, with a frame for each call."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -13,11 +12,11 @@ from companion.emulator.checking.in_flight import CopiesInFlight
 from companion.emulator.checking.memory import SPACES, Region
 from companion.emulator.frames import Frame
 from companion.emulator.ptx.operands import new_files
-from companion.emulator.ptx.program import Program
-from companion.emulator.ptx.routine import Routine
 from companion.emulator.ptx.syntax import Function, Variable
 from companion.emulator.running import special_registers
 from companion.emulator.running.activations import Activation, Caller
+from companion.emulator.running.program import Program
+from companion.emulator.running.routine import Routine
 from companion.emulator.running.scheduler import Budget, Scheduler
 from companion.emulator.running.variables import Variables
 from companion.hardware.limits import H100_SMS, H100_THREADS_PER_SM, WARP
@@ -42,12 +41,12 @@ class Machine:
         self._arguments, self._variables = arguments, variables
         self._private: dict[tuple, Region] = {}  # kept from batch to batch, as windows are few
 
-    def run(self, budget: int | None, order: Sequence[int] | None) -> None:
+    def run(self, budget: int | None, turns: np.ndarray | None) -> None:
         geometry = self._checker.geometry
         warps = len(geometry.blocks) * geometry.padded // WARP
         allowance = Budget(budget or limits.BUDGET + limits.BUDGET_A_WARP * warps)
         for batch in geometry.batches(self._threads_at_once()):
-            scheduler = Scheduler(self._begin(batch), self._activate, allowance, order)
+            scheduler = Scheduler(self._begin(batch), self._activate, allowance, turns)
             with np.errstate(all="ignore"):
                 has_ended = scheduler.run()
             self._count_instructions()

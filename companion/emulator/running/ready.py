@@ -1,7 +1,6 @@
 """Which lanes run next: those at the earliest place, so that lanes which have parted meet again."""
 
 import heapq
-from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,9 +10,9 @@ from companion.hardware.limits import WARP
 
 
 class Ready:
-    def __init__(self, order: Sequence[int] | None) -> None:
-        """With an `order`, a block's warps take turns, and each runs as far as it can."""
-        self._turns = None if order is None else np.argsort(order).repeat(WARP)  # for each thread
+    def __init__(self, turns: np.ndarray | None) -> None:
+        """With a turn for each of a block's warps, the earliest runs as far as it can."""
+        self._turns = None if turns is None else turns.repeat(WARP)  # for each thread
         self._groups: dict[Priority, tuple[Place, Lanes]] = {}
         self._heap: list[Priority] = []
 

@@ -26,7 +26,6 @@ from companion.emulator.instructions.control import (
 )
 from companion.emulator.instructions.warp import Collective
 from companion.emulator.ptx.operands import Source
-from companion.emulator.ptx.routine import Routine
 from companion.emulator.ptx.syntax import Function
 from companion.emulator.running.activations import (
     Activation,
@@ -38,6 +37,7 @@ from companion.emulator.running.activations import (
 )
 from companion.emulator.running.exchange import Party, exchange
 from companion.emulator.running.ready import Ready
+from companion.emulator.running.routine import Routine
 from companion.hardware.limits import ALL_LANES
 
 Activate = Callable[[Caller, Function | int], Activation]  # from a function, or from its address
@@ -51,10 +51,10 @@ class Budget:
 
 class Scheduler:
     def __init__(
-        self, kernel: Activation, activate: Activate, budget: Budget, order: Sequence[int] | None
+        self, kernel: Activation, activate: Activate, budget: Budget, turns: np.ndarray | None
     ) -> None:
         self._activate, self._budget, self._checker = activate, budget, kernel.frame.checker
-        self._meetings, self._ready = Meetings(self._checker), Ready(order)
+        self._meetings, self._ready = Meetings(self._checker), Ready(turns)
         self._points: dict[Place, Point] = {}
         self._places: dict[Point, Place] = {}
         self._spinning: list[tuple[Edge, Lanes]] = []
@@ -136,7 +136,7 @@ class Scheduler:
             self._reach_numbered_barrier(place, lanes, ending)
         elif isinstance(ending, Call):
             self._call(place, lanes, ending)
-        else:
+        elif isinstance(ending, Leave):
             self._leave(place, lanes, ending)
 
     def _branch(self, place: Place, lanes: Lanes, branch: Branch) -> None:

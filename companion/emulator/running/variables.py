@@ -6,9 +6,9 @@ from companion.emulator import limits
 from companion.emulator.checking.memory import SHARED, SPACES, Memory, Region
 from companion.emulator.errors import PtxError
 from companion.emulator.names import short_name
-from companion.emulator.ptx.program import Program
 from companion.emulator.ptx.scope import Symbol
 from companion.emulator.ptx.syntax import TYPES, Function, Name, Number, Variable
+from companion.emulator.running.program import Program
 
 _FIRST_FUNCTION = 0x1000  # the address of one, for a call through a pointer
 

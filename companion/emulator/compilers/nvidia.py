@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from companion.emulator import limits
+from companion.emulator.compilers.headers import HEADERS, PRELUDE
 from companion.emulator.errors import CompileError
-from companion.emulator.routes.headers import HEADERS, PRELUDE
 
 SOURCE_FILE = "kernel.cu"  # what a text is called in messages
 ARCHITECTURE = 80

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from companion.emulator.checking.findings import Line, Where
 from companion.emulator.errors import PtxError
-from companion.emulator.instructions.control import Branch, Call, Ending, Leave
-from companion.emulator.instructions.steps import Step, guarded
+from companion.emulator.instructions.control import Branch, Call, Leave
+from companion.emulator.instructions.steps import Ending, Step, guarded
 from companion.emulator.instructions.table import Effects, Form, Unknown, meaning_of
 from companion.emulator.ptx.facts import Facts
-from companion.emulator.ptx.flow import Flow, reachable
 from companion.emulator.ptx.lines import PTX_FILE, LineTracker
 from companion.emulator.ptx.operands import Source
 from companion.emulator.ptx.parser import Module
@@ -28,6 +27,7 @@ from companion.emulator.ptx.syntax import (
     Statement,
     Variable,
 )
+from companion.emulator.running.flow import Flow, reachable
 
 _ENDS_A_BLOCK = {
     "bra", "brx", "ret", "exit", "call", "bar", "barrier", "shfl", "vote", "match", "redux",

@@ -6,9 +6,9 @@ from companion.emulator.checking.memory import GLOBAL, SHARED
 from companion.emulator.errors import PtxError
 from companion.emulator.instructions.table import WIDEST_ACCESS, Effects
 from companion.emulator.ptx.parser import Module
-from companion.emulator.ptx.routine import Routine
 from companion.emulator.ptx.scope import Registers, Scope, Symbol
 from companion.emulator.ptx.syntax import Function, Name, Variable
+from companion.emulator.running.routine import Routine
 
 _KNOWN_TUNING = {"maxntid", "reqntid", "minnctapersm", "maxnreg", "maxnctapersm"}
 
