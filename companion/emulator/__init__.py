@@ -1,6 +1,6 @@
 """Run CUDA C++, Triton and numba kernels on a CPU, find their faults and count their costs.
 
-In a notebook, importing this also makes `%%cuda` work.
+In a notebook, importing this also makes `%%cuda` and `%%triton` work.
 """
 
 from companion.emulator import magic

@@ -55,6 +55,7 @@ class Kernel:
     dialect: stories.Dialect = stories.CPP
     variable_names: dict[str, str] = field(default_factory=dict)  # where the PTX has others
     known_registers: int | None = None
+    source: str = ""  # if it was given as C++ text
 
     def __post_init__(self) -> None:
         self.program = Program(self.module, self.function)

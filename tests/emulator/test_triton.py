@@ -128,3 +128,35 @@ def test_bad_calls():
         load(softmax)[(1,)](x, x, 4, 4)
     with pytest.raises(TypeError, match="x is a list"):
         load(softmax)[(1,)]([1.0], x, 4, 4, BLOCK=4)
+
+
+TEXT = """
+@triton.jit
+def scale(x, y, n, BLOCK: tl.constexpr):
+    at = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    values = tl.load(x + at)
+    tl.store(y + at, values * 2, mask=at < n)
+"""
+
+
+def test_text_runs_and_a_stray_load_is_at_its_own_line():
+    x, y = np.ones(100, np.float32), np.zeros(100, np.float32)
+    (finding,) = load(TEXT)[(1,)](x, y, 100, BLOCK=128).findings
+    assert finding.lines == (("kernel.py", 5),) and (y == 2).all()
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "told"),
+    [("tl.load", "tl.lod", "line 5: .*lod"), ("* 2", "* * 2", "line 6: invalid syntax")],
+)
+def test_text_that_does_not_compile_is_refused_at_its_line(old, new, told):
+    with pytest.raises(CompileError, match=told):
+        load(TEXT.replace(old, new))[(1,)](np.ones(4), np.ones(4), 4, BLOCK=4)
+
+
+def test_a_cell_of_triton(shell):
+    shell("import numpy as np\nfrom companion.emulator import magic\nmagic.register()")
+    assert shell(f"%%triton scale{TEXT}") == []
+    (shown,) = shell("scale[(1,)](np.ones(3), np.ones(3), 3, BLOCK=4)")
+    assert "reads `x[3]` at line 5" in str(shown)
+    assert "@triton.jit" in shell("%%triton scale\ndef scale(x): pass")[0].evalue

@@ -6,12 +6,13 @@ import re
 import subprocess
 import sys
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
 from companion.emulator import limits
 from companion.emulator.compilers.headers import HEADERS, PRELUDE
+from companion.emulator.compilers.shipped import Compiled, shipped_or
 from companion.emulator.errors import CompileError
 
 SOURCE_FILE = "kernel.cu"  # what a text is called in messages
@@ -19,7 +20,8 @@ ARCHITECTURE = 80
 MOST_MESSAGE_LINES = 24
 NO_COMPILER = (
     "NVIDIA's compiler is not installed. It has wheels only for Linux and Windows, where the "
-    "default install brings it. PTX and Python kernels run without it"
+    "default install brings it. Without it you can run a lesson's C++ as it is given, any PTX, and "
+    "any Python kernel. Each exercise in C++ also accepts the Python twin that is printed beside it"
 )
 
 
@@ -51,8 +53,18 @@ def _run_tool(tool: str, **job: Any) -> dict[str, Any]:
     return json.loads(done.stdout)
 
 
-def compile_text(source: str, name: str | None, flags: Sequence[str]) -> tuple[str, str | None]:
-    """The PTX, and the symbol that C++ takes the name to mean, if it is a template's."""
+def _compile(source: str, name: str | None, options: list[str]) -> Compiled:
+    job = {"source": source, "file": SOURCE_FILE, "options": options, "headers": HEADERS}
+    result = _run_tool("compile_cpp", name=name, **job)
+    if "ptx" not in result:
+        raise CompileError(first_errors(result["log"]))
+    own = rf'(\.file\s+\d+\s+")[^"]*\b{re.escape(SOURCE_FILE)}"'  # NVRTC adds the working folder
+    ptx = re.sub(r'(\.file\s+\d+\s+")[^"]*/(site-packages/nvidia/)', r"\1\2", result["ptx"])
+    return Compiled(re.sub(own, rf'\1{SOURCE_FILE}"', ptx), result["symbol"])
+
+
+def compile_text(source: str, name: str | None, flags: Sequence[str]) -> Compiled:
+    """The compiler needs the name only if it is a template's."""
     options = [
         f"-arch=compute_{ARCHITECTURE}",
         "-lineinfo",
@@ -60,12 +72,9 @@ def compile_text(source: str, name: str | None, flags: Sequence[str]) -> tuple[s
         f"-include={PRELUDE}",
         *flags,
     ]
-    job = {"source": source, "file": SOURCE_FILE, "options": options, "headers": HEADERS}
-    result = _run_tool("compile_cpp", name=name if name and "<" in name else None, **job)
-    if "ptx" not in result:
-        raise CompileError(first_errors(result["log"]))
-    own = rf'(\.file\s+\d+\s+")[^"]*\b{re.escape(SOURCE_FILE)}"'  # NVRTC adds the working folder
-    return re.sub(own, rf'\1{SOURCE_FILE}"', result["ptx"]), result["symbol"]
+    template = "".join(name.split()) if name and "<" in name else None
+    name = name if template else None
+    return shipped_or(partial(_compile, source, name, options), source, template, options, HEADERS)
 
 
 @lru_cache(64)

@@ -1,8 +1,9 @@
 """A `@triton.jit` function. It is compiled for each kind of call, specialised as Triton would."""
 
 import inspect
+import re
 import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,12 +14,13 @@ from companion.emulator.arguments import Parameter, check_array
 from companion.emulator.checking import stories
 from companion.emulator.checking.memory import allocations
 from companion.emulator.compilers.nvidia import ARCHITECTURE
+from companion.emulator.compilers.shipped import Compiled
 from companion.emulator.errors import CompileError
 from companion.emulator.kernel import Kernel, choose
 from companion.emulator.options import Options
 from companion.emulator.ptx.parser import Module
 from companion.emulator.routes.variants import Variants
-from companion.emulator.runs import Run
+from companion.emulator.runs import Run, Sources
 from companion.hardware.limits import WARP
 
 _ELEMENTS = {
@@ -27,7 +29,10 @@ _ELEMENTS = {
     "uint8": "u8", "uint16": "u16", "uint32": "u32", "uint64": "u64",
 }  # fmt: skip
 _COMPILER_KEYWORDS = "num_warps", "num_stages", "maxnreg", "enable_fp_fusion", "num_ctas"
+_INLINE_BLOCK = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
+_LOCATION = re.compile(r"\s*\.loc\s.*")
 CONSTANT = "constexpr"
+SOURCE_FILE = "kernel.py"  # what a text is called in messages
 
 
 class Argument(NamedTuple):
@@ -76,10 +81,22 @@ def specialised(name: str, value: Any, declared: Any) -> Argument:
     return Argument(kind, None, shows_alignment and kind[0] in "iu" and value % 16 == 0)
 
 
-def _compile(
+def _at_its_line(error: Exception, function: Callable[..., Any]) -> str:
+    """Triton counts lines from the `def`, and wraps an error once for each call that it left."""
+    cause: Any = error
+    while cause.__cause__:
+        cause = cause.__cause__
+    message = f"{getattr(cause, 'error_message', None) or cause!s:.1500}"
+    if not (number := getattr(getattr(error, "node", None), "lineno", 0)):
+        return message
+    lines, first = inspect.getsourcelines(function)
+    place = next(i for i, line in enumerate(lines) if line.lstrip().startswith("def ")) + number - 1
+    return f"line {first + place}: {message}\n  {lines[place].strip():.300}"
+
+
+def compile_function(
     function: Any, arguments: dict[str, Argument], keywords: dict[str, Any]
-) -> tuple[str, int]:
-    """The PTX, and its bytes of shared memory."""
+) -> Compiled:
     import triton
     from triton.backends.compiler import GPUTarget
 
@@ -98,9 +115,10 @@ def _compile(
         with warnings.catch_warnings(action="ignore"):
             compiled = triton.compile(source, GPUTarget("cuda", ARCHITECTURE, WARP), keywords)
     except Exception as error:  # it refuses options, and fails in its passes, with plain ones
-        causes = [error, error.__cause__] if error.__cause__ else [error]
-        raise CompileError("\n".join(f"{each!s:.1500}" for each in causes)) from None
-    return compiled.asm["ptx"], compiled.metadata.shared
+        raise CompileError(_at_its_line(error, function.fn)) from None
+    # LLVM gives each line of an inline block the next line of the source, which is not its own.
+    ptx = _INLINE_BLOCK.sub(lambda block: _LOCATION.sub("", block[0]), compiled.asm["ptx"])
+    return Compiled(ptx, shared_bytes=compiled.metadata.shared)
 
 
 def _first_configuration(tuner: Any, by_position: dict[str, Any], keywords: dict[str, Any]) -> Any:
@@ -113,20 +131,36 @@ def _first_configuration(tuner: Any, by_position: dict[str, Any], keywords: dict
     return configurations[0]
 
 
-class TritonKernel(Variants):
-    """`kernel[grid](...)`, as in Triton. An autotuned one takes its first valid configuration."""
+class Definition(NamedTuple):
+    """All that a launch needs of a function."""
 
-    def __init__(self, function: Any) -> None:
-        self._wrappers = []  # autotuners and heuristics, the outermost first
+    name: str
+    parameters: Sequence[Any]  # as Triton declares them
+    signature: inspect.Signature
+    compile: Callable[[dict[str, Argument], dict[str, Any]], Compiled]
+    wrappers: Sequence[Any] = ()  # autotuners and heuristics, the outermost first
+
+    @classmethod
+    def of(cls, function: Any) -> "Definition":
+        wrappers = []
         while not hasattr(function, "params") and hasattr(function, "fn"):
-            self._wrappers.append(function)
+            wrappers.append(function)
             function = function.fn
         if not hasattr(function, "params"):
             raise TypeError(
                 f"{function!r:.80} is not a compiled @triton.jit function. Is TRITON_INTERPRET set?"
             )
-        super().__init__(function.fn.__name__)
-        self._function, self._names = function, [each.name for each in function.params]
+        signature, compile = inspect.signature(function.fn), partial(compile_function, function)
+        return cls(function.fn.__name__, function.params, signature, compile, wrappers)
+
+
+class TritonKernel(Variants):
+    """`kernel[grid](...)`, as in Triton. An autotuned one takes its first valid configuration."""
+
+    def __init__(self, definition: Definition, source: str = "") -> None:
+        super().__init__(definition.name)
+        self.source = source  # if it was given as text
+        self._definition, self._names = definition, [x.name for x in definition.parameters]
         self._shared_bytes: dict[str, int] = {}  # of each variant
 
     def __getitem__(self, grid: Any) -> Callable[..., Run]:
@@ -135,7 +169,7 @@ class TritonKernel(Variants):
     def _configured(self, values: tuple, keywords: dict[str, Any]) -> dict[str, Any]:
         """With the keywords that autotuners and heuristics add."""
         by_position = dict(zip(self._names, values, strict=False))
-        for wrapper in self._wrappers:
+        for wrapper in self._definition.wrappers:
             if hasattr(wrapper, "configs"):
                 keywords = (
                     _first_configuration(wrapper, by_position, keywords).all_kwargs() | keywords
@@ -151,9 +185,15 @@ class TritonKernel(Variants):
     def _choose_variant(self, arguments: dict[str, Argument], settings: dict[str, Any]) -> Kernel:
         key = repr((arguments, settings))
         if key not in self.variants:
-            ptx, self._shared_bytes[key] = _compile(self._function, arguments, settings)
-            module = Module(ptx)
-            self.variants[key] = Kernel(module, choose(module, None), dialect=stories.TRITON)
+            compiled = self._definition.compile(arguments, settings)
+            module, self._shared_bytes[key] = Module(compiled.ptx), compiled.shared_bytes
+            self.variants[key] = Kernel(
+                module,
+                choose(module, None),
+                Sources({SOURCE_FILE: self.source}),
+                stories.TRITON,
+                known_registers=compiled.registers,
+            )
         self.latest, self.dynamic_shared_bytes = self.variants[key], self._shared_bytes[key]
         return self.latest
 
@@ -161,10 +201,11 @@ class TritonKernel(Variants):
         keywords = self._configured(values, keywords)
         options = Options(**self._taken(keywords, [field.name for field in fields(Options)]))
         settings = self._taken(keywords, _COMPILER_KEYWORDS)
-        bound = inspect.signature(self._function.fn).bind(*values, **keywords)
+        bound = self._definition.signature.bind(*values, **keywords)
         bound.apply_defaults()
         given = bound.arguments
-        arguments = {x.name: specialised(x.name, given[x.name], x) for x in self._function.params}
+        declared = self._definition.parameters
+        arguments = {x.name: specialised(x.name, given[x.name], x) for x in declared}
         kernel = self._choose_variant(arguments, settings)
         passed = [(name, given[name]) for name in self._names if arguments[name].type != CONSTANT]
         passed += [("scratch", None)] * (len(kernel.function.parameters) - len(passed))
