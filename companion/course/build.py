@@ -13,10 +13,11 @@ import jupytext
 import nbformat
 from nbclient import NotebookClient
 
+from companion.course.cells import Cell, with_solutions, with_stubs
 from companion.progress import with_progress
-from companion.resources import NOTEBOOKS
+from companion.resources import NOTEBOOKS, PACKAGE
 
-_BLOCK = re.compile(r"^( *)# BEGIN SOLUTION: (.*)\n((?:.*\n)*?) *# END SOLUTION$", re.MULTILINE)
+_INCLUDE = re.compile(r"# INCLUDE (\S+)")  # a whole cell, from a file under companion/course
 _LINE = re.compile(r"^(\w+ = )(.*?) +# SOLUTION$", re.MULTILINE)
 _METADATA = {
     "kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"},
@@ -34,8 +35,13 @@ def destination(source: Path, *, solved: bool) -> Path:
 
 def _code(text: str, *, solved: bool) -> str:
     if solved:
-        return _LINE.sub(r"\1\2", _BLOCK.sub(lambda block: block[3].rstrip("\n"), text))
-    return _LINE.sub(r"\1...", _BLOCK.sub(r"\1\2", text))
+        return _LINE.sub(r"\1\2", with_solutions(text))
+    return _LINE.sub(r"\1...", with_stubs(text))
+
+
+def included(text: str) -> Cell | None:
+    found = _INCLUDE.fullmatch(text.strip())
+    return Cell.read(PACKAGE / "course" / found[1]) if found else None
 
 
 def generate(source: Path, *, solved: bool) -> Any:
@@ -45,8 +51,9 @@ def generate(source: Path, *, solved: bool) -> Any:
         tags = list(cell.metadata.get("tags", []))
         if "solution" in tags and not solved:
             continue
+        kernel = included(cell.source)
+        cell.source = _code(kernel.text if kernel else cell.source, solved=solved)
         if cell.cell_type == "code":
-            cell.source = _code(cell.source, solved=solved)
             if solved and re.search(r"^check\(", cell.source, re.MULTILINE):
                 tags.append("nbval-check-output")  # feedback is the same on every machine
         else:

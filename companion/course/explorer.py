@@ -19,7 +19,7 @@ def slider(label: str, values: Sequence[Any]) -> Any:
     )
 
 
-def menu(label: str, options: Sequence[str]) -> Any:
+def menu(label: str, options: Sequence[Any]) -> Any:
     return widgets.Dropdown(description=label, options=options, **_LOOK)
 
 

@@ -31,7 +31,7 @@ STRATEGY_STYLES = {
     "library": (GREEN, "x"),
 }
 
-MEASURED, MODELLED = "measured here", "modelled"
+MEASURED, MODELLED, EMULATED = "measured here", "modelled", "measured here, on the emulator"
 WIDTH_INCHES, DOTS_PER_INCH = 8, 110
 _STYLE: Any = {
     "font.size": 9.5,

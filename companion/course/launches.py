@@ -4,6 +4,7 @@ import inspect
 import linecache
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import PurePath
@@ -12,13 +13,15 @@ from typing import Any
 import numpy as np
 
 from companion.course.specification import Fault, Function, Specification
-from companion.emulator import CompileError, Finding
+from companion.emulator import CompileError, Counts, Finding
 from companion.emulator.checking.trace import Event
+from companion.emulator.kernel import Kernel
 from companion.emulator.routes.numba import NumbaKernel
 from companion.hardware.cuda import CAN_COMPILE
 from companion.resources import PACKAGE
 
 BUDGET = 20_000_000  # several times what any solution needs, and a second or two of an endless loop
+LinesOf = Callable[[str], list[str]]  # of a file
 _HEADLINES = {
     "race": "has a race",
     "out_of_bounds": "reaches outside an array",
@@ -29,7 +32,7 @@ _HEADLINES = {
 }
 
 
-def told(finding: Finding) -> str:
+def told(finding: Finding, lines_of: LinesOf = linecache.getlines) -> str:
     """It follows "The kernel". A notebook shows no line numbers, so the lines are quoted."""
     story = re.sub(r" \(called from line \d+ of grading\.py\)", "", finding.story)
     story = re.sub(r"line \d+ of grading\.py", "the check's own kernel", story)
@@ -37,12 +40,12 @@ def told(finding: Finding) -> str:
     theirs = sorted(line for line in finding.lines if not line.file.startswith(str(PACKAGE)))
     if len({line.file for line in theirs}) == 1:
         story = story.replace(f" of {PurePath(theirs[0].file).name}", "")
-    texts = {line.number: linecache.getline(*line).strip() for line in theirs}
+    texts = {n: "".join(lines_of(file)[n - 1 : n]).strip() for file, n in theirs}
     quoted = "".join(f"\nLine {number} is `{text}`" for number, text in texts.items() if text)
     return f"{_HEADLINES[finding.kind]}. {story}{quoted}"
 
 
-def _told_in_an_exercise(finding: Finding) -> str:
+def _told_in_an_exercise(finding: Finding, lines_of: LinesOf) -> str:
     """Here two threads at one line mean a wrong index, which no barrier or atomic would cure."""
     is_in_caller = any(line.file.startswith(str(PACKAGE)) for line in finding.lines)
     if finding.kind == "race" and len(finding.lines) == 1:
@@ -51,7 +54,7 @@ def _told_in_an_exercise(finding: Finding) -> str:
     elif finding.kind == "divergent_barrier" and is_in_caller and "shuffle" not in finding.story:
         story = "Some threads return while others wait at a barrier. All must reach it."
         finding = replace(finding, story=story)
-    return told(finding)
+    return told(finding, lines_of)
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,9 @@ def _itself(function: Function) -> Function:
 
 
 @lru_cache(maxsize=4)
-def _loaded(answer: Any, caller: Function) -> NumbaKernel:
+def _loaded(answer: Any, caller: Function) -> Any:
+    if isinstance(answer, Kernel):
+        return answer
     if isinstance(answer, _Compiled):
         return NumbaKernel(caller(answer.function))
     return NumbaKernel(caller(answer), as_python=True)
@@ -76,6 +81,7 @@ def _loaded(answer: Any, caller: Function) -> NumbaKernel:
 class Accesses:
     events: list[Event]
     arguments: list[str]  # as the learner names them
+    counts: Counts
 
     def count(self, action: str, argument: int | None = None) -> Counter[tuple[int, int]]:
         """How often each (block, thread) did that to an argument, or else to shared memory."""
@@ -96,7 +102,7 @@ class Accesses:
 def launch(
     answer: Any, blocks: Any, threads: Any, *args: Any, caller: Function = _itself
 ) -> Accesses:
-    """For a device function, `caller` makes the kernel that calls it."""
+    """Of C++ or Python. For a device function, `caller` makes the kernel that calls it."""
     try:
         run = _loaded(answer, caller)[blocks, threads](*args, budget=BUDGET, trace=True)
     except CompileError as error:
@@ -105,16 +111,19 @@ def launch(
     if run.findings:
         kinds = sorted({finding.kind for finding in run.findings})
         results = [arg.tobytes() for arg in args if isinstance(arg, np.ndarray)]
-        raise Fault(_told_in_an_exercise(run.findings[0]), evidence=(kinds, results))
+        story = _told_in_an_exercise(run.findings[0], run.sources.lines)
+        raise Fault(story, evidence=(kinds, results))
+    if isinstance(answer, Kernel):
+        return Accesses(run.trace or [], [each.name for each in answer.parameters], run.counts)
     function = getattr(answer, "function", answer)
     names = inspect.signature(getattr(function, "py_func", function)).parameters
-    return Accesses(run.trace or [], list(names))
+    return Accesses(run.trace or [], list(names), run.counts)
 
 
 def kernel_fault(specification: Specification, answer: Function) -> str | None:
     """As Python first, so that every laptop gives the same reasons, and then compiled."""
     fault = specification.fault(answer)
-    if fault or not CAN_COMPILE:
+    if fault or not CAN_COMPILE or isinstance(answer, Kernel):
         return fault
     compiled: Any = _Compiled(answer)
     fault = specification.fault(compiled)

@@ -3,6 +3,7 @@
 import difflib
 import html
 import inspect
+import itertools
 import re
 import textwrap
 from dataclasses import dataclass
@@ -56,15 +57,24 @@ def _folded(removed: list[str]) -> list[str]:
     return [*shown, f"{indent}⋯ and {len(removed) - len(shown)} more lines like those"]
 
 
-class Diff:
-    """Two function bodies compared, ignoring indentation as `git diff -w` does."""
+def _lines_of(code: Any) -> list[str]:
+    return code if isinstance(code, list) else [x[4:] for x in text_of(code).splitlines()[1:]]
 
-    def __init__(self, old: Any, new: Any, title: str = "") -> None:
+
+class Diff:
+    """Two function bodies, or lists of lines, compared without indentation, as by `git diff -w`."""
+
+    def __init__(self, old: Any, new: Any, title: str = "", context: int | None = None) -> None:
+        """With `context`, only that many unchanged lines are kept on each side of a change."""
         self.title = title or f"{old.__name__} → {new.__name__}"
-        before, after = (text_of(function).splitlines()[1:] for function in (old, new))
+        self._is_whole = context is None
+        before, after = _lines_of(old), _lines_of(new)
         matcher = difflib.SequenceMatcher(a=[*map(str.strip, before)], b=[*map(str.strip, after)])
+        groups = (
+            [matcher.get_opcodes()] if context is None else matcher.get_grouped_opcodes(context)
+        )
         self.lines: list[Line] = []
-        for change, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        for change, old_start, old_end, new_start, new_end in itertools.chain(*groups):
             if change != "equal":
                 self.lines += [Line("-", None, text) for text in _folded(before[old_start:old_end])]
             sign = " " if change == "equal" else "+"
@@ -74,7 +84,7 @@ class Diff:
         return {line.number for line in self.lines if line.number and fragment in line.text}
 
     def _rows(self) -> list[str]:
-        return [f"{line.number or '':>3} {line.sign}{line.text[3:]}" for line in self.lines]
+        return [f"{line.number or '':>3} {line.sign} {line.text}" for line in self.lines]
 
     def __repr__(self) -> str:
         return "\n".join([self.title, *self._rows()])
@@ -85,9 +95,10 @@ class Diff:
             f'<span style="display:block;background:{tints[line.sign]}">{html.escape(row)}</span>'
             for line, row in zip(self.lines, self._rows(), strict=True)
         )
+        has_changes = any(line.sign != " " for line in self.lines)
+        note = " (changes of indentation are not marked)" * (has_changes and self._is_whole)
         return (
-            f'<div style="break-after:avoid"><b>{html.escape(self.title)}</b> '
-            "(changes of indentation are not marked)</div>"
+            f'<div style="break-after:avoid"><b>{html.escape(self.title)}</b>{note}</div>'
             '<pre style="margin:.4em 0;line-height:1.45;max-width:62em;border:1px solid #8886">'
             f"{rows}</pre>"
         )

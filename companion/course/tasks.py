@@ -9,8 +9,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from companion.course.cells import Cell
 from companion.course.feedback import Feedback, Status, not_attempted, not_yet, passed
 from companion.course.guard import guarded, is_stub
+from companion.emulator.compilers.shipped import tidied
 
 Task = Callable[..., Feedback]
 
@@ -77,3 +79,24 @@ class Code:
         outcome = guarded(self.grade, function)
         feedback = not_yet(outcome.problem) if outcome.problem else outcome.value
         return replace(feedback, printed=outcome.printed)
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A kernel to mend in a `%%cuda` or `%%triton` cell or, with no compiler, its Python twin.
+
+    A cell's kernel needs no child process: the emulator contains whatever it does.
+    """
+
+    cell: Cell  # with its solution marked
+    twin: Code
+    grade: Task
+
+    def __call__(self, kernel: Any) -> Feedback:
+        if not hasattr(kernel, "source"):
+            if not callable(kernel):
+                return not_yet("Give `check` the kernel itself: its name, with nothing after it.")
+            return self.twin(kernel)
+        if tidied(kernel.source) == tidied(self.cell.unsolved.source):
+            return not_attempted("Edit the kernel's cell and run it. Then run this one again.")
+        return self.grade(kernel)

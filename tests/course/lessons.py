@@ -10,7 +10,7 @@ import jupytext
 
 from companion.course import build
 from companion.course.checker import tasks
-from companion.course.tasks import Code
+from companion.course.tasks import Code, Edit
 
 
 def _is_definition(statement):
@@ -31,7 +31,7 @@ def run_definitions(text, names, file):
 class Solution:
     cell: str
     name: str  # of the function
-    lines: range  # those that the learner writes
+    lines: list  # those that the learner writes
     names: dict  # what earlier cells have defined
 
     def function(self, cell=None):
@@ -47,19 +47,38 @@ class Solution:
         return self.function(cell)
 
 
+def marked_lines(text):
+    """Those between BEGIN SOLUTION and END SOLUTION."""
+    marks = [number for number, line in enumerate(text.splitlines(), 1) if " SOLUTION" in line]
+    return [
+        x for begin, end in zip(marks[::2], marks[1::2], strict=True) for x in range(begin, end)
+    ]
+
+
 @cache
 def solutions():
-    """For each coding task."""
+    """For each coding task. Where that is in C++ or Triton, this is its Python twin."""
     found = {}
     for source in build.sources():
-        names = {"__name__": "__main__"}
+        names, twin = {"__name__": "__main__"}, None
         for place, cell in enumerate(jupytext.read(source).cells):
+            if cell.cell_type == "markdown":
+                blocks = re.findall(r"```python\n(.*?)```", cell.source, re.DOTALL)
+                twin = next((block for block in blocks if "BEGIN SOLUTION" in block), twin)
             if cell.cell_type != "code" or cell.source.startswith("%"):
                 continue
             run_definitions(cell.source, names, f"<{source.stem} {place}>")
             call = re.search(r'^check\("(.+?)", (\w+)\)', cell.source, re.MULTILINE)
-            if call and isinstance(tasks()[call[1]], Code):
-                lines = enumerate(cell.source.splitlines(), 1)
-                begin, end = (number for number, line in lines if " SOLUTION" in line)
-                found[call[1]] = Solution(cell.source, call[2], range(begin, end), dict(names))
+            if call and isinstance(task := tasks()[call[1]], Code | Edit):
+                text = twin if isinstance(task, Edit) else cell.source
+                found[call[1]] = Solution(text, call[2], marked_lines(text), dict(names))
     return found
+
+
+def edits():
+    return {name: task for name, task in tasks().items() if isinstance(task, Edit)}
+
+
+def solved_kernel(task, *changes):
+    """The solution in C++ or Triton, after each (old, new) replacement."""
+    return edits()[task].cell.solved.edited(*changes).load()

@@ -2,6 +2,9 @@
 
 import ast
 import copy
+import re
+
+from companion.course.cells import Cell
 
 _OPERATORS = {
     ast.Add: [ast.Sub, ast.Mult], ast.Sub: [ast.Add], ast.Mult: [ast.Add, ast.Div],
@@ -77,3 +80,33 @@ def mutants(cell, lines):
             if text not in seen:
                 seen.add(text)
                 yield next(f"{n}: {new.strip()}" for n, (old, new) in pairs if old != new), text
+
+
+_CPP_TOKEN = re.compile(r"<<=?|>>=?|[-+*/<>=!]=|&&|\|\||\+\+|[-+*/%^&|<>]|\b\d+\b(?!\.)")
+_CPP_OPERATORS = {
+    "+": "- *", "-": "+", "*": "+ /", "/": "* %", "%": "/ *", "^": "| + &", "&": "|", "|": "&",
+    "<": "<= >=", "<=": "< >", ">": ">= <=", ">=": "> <", "==": "!=", "!=": "==", "&&": "||",
+    "||": "&&", "<<": ">>", ">>": "<<", "+=": "-= =", "-=": "+=", "*=": "/=", "/=": "*=",
+}  # fmt: skip
+
+
+def _cpp_variants(line):
+    yield ""
+    for token in _CPP_TOKEN.finditer(line.partition("//")[0]):
+        others = _CPP_OPERATORS.get(token[0], "").split()
+        if token[0].isdigit():
+            others = [str(int(token[0]) + step) for step in (1, -1)]
+        yield from (line[: token.start()] + other + line[token.end() :] for other in others)
+
+
+def kernel_mutants(cell, numbers):
+    """As `mutants`, for a `Cell` of C++ or Triton."""
+    lines = cell.lines
+    if lines[0].startswith("%%triton"):
+        for line, text in mutants(cell.source, numbers):
+            yield line, Cell(f"{lines[0]}\n{text}")
+        return
+    for number in (x for x in numbers if "SOLUTION" not in lines[x - 1]):
+        for variant in _cpp_variants(lines[number - 1]):
+            edited = [*lines[: number - 1], variant, *lines[number:]]
+            yield f"{number}: {variant.strip()}", Cell("\n".join(edited))

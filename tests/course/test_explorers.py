@@ -7,6 +7,7 @@ from companion.course import (
     fusion_dispatch,
     hit_counts,
     launch_shapes,
+    races,
     real_model,
     start_here,
     strided_gemm,
@@ -28,6 +29,8 @@ EXPLORERS = [
     super_kernels.explore_scopes,
     real_model.explore_cost,
     real_model.explore_share,
+    races.explore_schedules,
+    races.explore_barriers,
 ]
 
 

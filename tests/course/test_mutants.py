@@ -8,9 +8,12 @@ from companion.course import launches
 from companion.course.checker import tasks
 from companion.course.feedback import Status
 from companion.course.specification import Specification
-from companion.course.tasks import Code
-from tests.course.lessons import solutions
-from tests.course.mutants import mutants
+from companion.course.tasks import Code, Edit
+from companion.emulator import CompileError
+from companion.emulator.compilers.nvidia import has_compiler
+from companion.emulator.routes.triton_text import has_triton
+from tests.course.lessons import edits, marked_lines, solutions
+from tests.course.mutants import kernel_mutants, mutants
 
 # The mutants that are right answers too: a pattern for the changed line, and the reason.
 SAME_LENGTHS = {r"strict=False": "`index` and `src` are of one length"}
@@ -39,18 +42,28 @@ EQUIVALENT = {
         r"seed \?": "it is only the text of a message",
     },
     "super.test": ONE_SIDED,
+    "races.fix": {r"array\(9,": "a spare slot does no harm"},
+    "races.atomic": {r"x <= 0": "an index is never negative"},
 }
+EQUIVALENT_KERNELS = {"races.fix": {r"slots\[(3 \* 4|2 \* 5)\]": "spare slots do no harm"}}
 
 
 def passes(task, function):
+    code = getattr(tasks()[task], "twin", tasks()[task])
     try:
-        return tasks()[task].grade(function).status is Status.PASSED
+        return code.grade(function).status is Status.PASSED
     except Exception:  # which the guard would turn into "Not yet"
         return False
 
 
+def assert_listed(survivors, listed):
+    assert [x for x in survivors if not any(re.search(each, x) for each in listed)] == []
+    assert [each for each in listed if not any(re.search(each, x) for x in survivors)] == []
+
+
 def test_every_coding_task_has_a_solution():
-    assert set(solutions()) == {name for name, task in tasks().items() if isinstance(task, Code)}
+    coding = {name for name, task in tasks().items() if isinstance(task, Code | Edit)}
+    assert set(solutions()) == coding
 
 
 @pytest.mark.parametrize("task", solutions())
@@ -62,5 +75,23 @@ def test_each_mutant_fails_or_is_listed(task, monkeypatch):
     tried = list(mutants(solution.cell, solution.lines))
     survivors = [line for line, cell in tried if passes(task, solution.function(cell))]
     assert len(tried) >= 8
-    assert [x for x in survivors if not any(re.search(each, x) for each in listed)] == []
-    assert [each for each in listed if not any(re.search(each, x) for x in survivors)] == []
+    assert_listed(survivors, listed)
+
+
+@pytest.mark.parametrize("name", edits())
+def test_each_mutant_of_a_kernel_fails_or_is_listed(name):
+    task = edits()[name]
+    if not (has_triton() if task.cell.text.startswith("%%triton") else has_compiler()):
+        pytest.skip("it needs the kernel's compiler")
+
+    def is_accepted(cell):
+        try:
+            return task(cell.load()).status is Status.PASSED
+        except CompileError:  # which the learner's own cell would show
+            return False
+
+    assert is_accepted(task.cell.solved) and not is_accepted(task.cell.unsolved)
+    tried = list(kernel_mutants(task.cell, marked_lines(task.cell.text)))
+    assert len(tried) >= 4
+    survivors = [line for line, cell in tried if is_accepted(cell)]
+    assert_listed(survivors, EQUIVALENT_KERNELS.get(name, {}))

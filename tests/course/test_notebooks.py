@@ -8,6 +8,7 @@ import pytest
 from companion.course import build
 from companion.course.checker import tasks
 from companion.resources import NOTEBOOKS
+from tests.course.lessons import edits
 
 each_lesson = pytest.mark.parametrize("source", build.sources(), ids=lambda path: path.stem)
 
@@ -52,9 +53,19 @@ def test_each_coding_task_has_three_hints_and_an_explained_solution(source):
     learners = {cell.id: cell.source for cell in saved(source, solved=False).cells}
     assert not any("SOLUTION" in text or "**Why.**" in text for text in learners.values())
     for before, cell, after in zip(cells, cells[1:], cells[2:], strict=False):
-        if re.search("NotImplementedError|your cases here", learners.get(cell.id, "")):
+        is_coding = re.search("NotImplementedError|your cases here", learners.get(cell.id, ""))
+        if is_coding and cell.cell_type == "code":
             assert before.source.count("<summary>Hint") == 3
             assert after.source.startswith("**Why.**")
+
+
+@pytest.mark.parametrize("name", edits())
+def test_each_kernel_to_edit_has_three_hints_and_an_explained_solution(name):
+    (source,) = (path for path in build.sources() if f'"{name}"' in path.read_text("utf-8"))
+    texts = [cell.source for cell in build.generate(source, solved=True).cells]
+    place = texts.index(edits()[name].cell.solved.text)
+    assert texts[place - 1].count("<summary>Hint") == 3
+    assert f'check("{name}"' in texts[place + 1] and texts[place + 2].startswith("**Why.**")
 
 
 def test_every_task_is_in_a_lesson():

@@ -26,7 +26,7 @@ class OnTheGpu:
         def launch(*args, **options):
             self.kernel[shape](*args)
             OnTheGpu.launches += 1
-            return SimpleNamespace(findings=[], trace=[])
+            return SimpleNamespace(findings=[], trace=[], counts=None)
 
         return launch
 
