@@ -66,6 +66,8 @@ def simulate(kernel: Any, blocks: Any, threads: Any, *args: Any) -> None:
             ended = _launch(*launch, as_python=False)
         except TypeError as error:
             ended = _Ended(f"The kernel did not start: {error}.\n", None)
+        except AssertionError as error:
+            ended = _Ended(f"The kernel did not finish: {error}.\n", None)
         except CompileError as refusal:
             print(f"A GPU would refuse this, so it runs as plain Python. {refusal}")
     ended = ended or _in_a_child(*launch)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from companion.course import cuda, simulate, simulator
+from tests.course.answers import edited
 
 
 @pytest.fixture(params=["compiled", "as Python"], autouse=True)
@@ -77,6 +78,16 @@ def test_a_shared_array_cannot_be_sized_at_run_time(capsys):
 
     simulate(kernel, 1, 1, out := np.zeros(1))
     assert "constant" in capsys.readouterr().out
+    assert not out.any()
+
+
+@pytest.mark.parametrize("check", ["assert i < 2", "if i == 2: raise ValueError"])
+def test_a_failed_assert_is_told_and_changes_nothing(capsys, check):
+    kernel = edited(f"def answer(out):\n i = cuda.grid(1)\n out[i] = 1\n {check}")
+    simulate(kernel, 1, 3, out := np.zeros(3))
+    said = capsys.readouterr().out
+    assert said.startswith("The kernel did not finish")
+    assert "thread 2 of block 0 at line 4" in said
     assert not out.any()
 
 

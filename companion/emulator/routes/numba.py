@@ -6,9 +6,11 @@ from collections.abc import Callable
 from functools import partial
 from types import FunctionType
 from typing import Any
+from unittest import mock
 
 import numba
 import numpy as np
+from llvmlite import ir
 
 from companion.emulator.arguments import Parameter, check_array
 from companion.emulator.checking import stories
@@ -21,7 +23,9 @@ from companion.emulator.python.rebinding import Rebinder, python_function
 from companion.emulator.routes.variants import Variants
 from companion.emulator.runs import Run
 from companion.hardware import cuda, numba_ptx
-from companion.hardware.refusals import why_refused
+from companion.hardware.refusals import is_numbas, why_refused
+
+_TRAPPED = re.compile(r"the kernel stopped itself: (.+) ran `trap` (at .+)")
 
 
 class _Afresh(Rebinder):
@@ -31,6 +35,19 @@ class _Afresh(Rebinder):
         if hasattr(original, "py_func"):
             return cuda.cuda.jit(copy, device=True, lineinfo=True)
         return original
+
+
+def _trapping_raises() -> Any:
+    """Left alone, a failed `assert` or a `raise` would end its thread in silence."""
+    lowering = numba_ptx.internals("lowering").Lower
+    lower_raise = lowering.lower_static_raise
+
+    def with_trap(lower: Any, statement: Any) -> None:
+        if not is_numbas(statement.loc.filename):
+            lower.builder.asm(ir.FunctionType(ir.VoidType(), []), "trap;", "", [], side_effect=True)
+        lower_raise(lower, statement)
+
+    return mock.patch.object(lowering, "lower_static_raise", with_trap)
 
 
 def _flattened(name: str, value: Any) -> list[tuple[str, Any]]:
@@ -93,14 +110,21 @@ class NumbaKernel(Variants):
         self.latest = kernel = self.variants[types]
         self.dynamic_shared_bytes = options.shared_bytes
         parameters = list(map(Parameter, [name for name, _ in parts], kernel.function.parameters))
-        return kernel.run(grid, block, parameters, [value for _, value in parts], options)
+        try:
+            return kernel.run(grid, block, parameters, [value for _, value in parts], options)
+        except RuntimeError as error:
+            if not (trap := _TRAPPED.fullmatch(str(error))):
+                raise
+            raise AssertionError(f"an `assert` or a `raise` stopped {trap[1]} {trap[2]}") from None
 
     def _compile(self, types: tuple) -> Kernel:
         try:
             function = _Afresh().rebound(self._function)
-            module = Module(numba_ptx.with_index_checks(function, types, self._fastmath))
+            with _trapping_raises():
+                module = Module(numba_ptx.with_index_checks(function, types, self._fastmath))
         except Exception as error:  # numba's errors have no common base
-            raise CompileError(f"numba cannot compile {self.name}: {why_refused(error)}") from None
+            reason = why_refused(error, is_kernel=True)
+            raise CompileError(f"numba cannot compile {self.name}: {reason}") from None
         names = _shared_names(self._function, module)
         kernel = Kernel(module, choose(module, None), dialect=stories.NUMBA, variable_names=names)
         kernel.name = self.name
