@@ -2,16 +2,34 @@
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 import numpy as np
 
 from companion.emulator.python.threads import Threads
+from companion.hardware.refusals import NEEDS_ONE_AXIS
 
 
-@dataclass(frozen=True, eq=False)
+def _with_tuples_only(comparison: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
+    def method(shape: Any, other: Any) -> bool:
+        if not isinstance(other, tuple):
+            raise TypeError(NEEDS_ONE_AXIS)
+        return comparison(shape, other)
+
+    return method
+
+
+class Shape(tuple):
+    """NumPy's numbers would compare themselves with each side of a plain tuple."""
+
+    __lt__, __le__ = _with_tuples_only(tuple.__lt__), _with_tuples_only(tuple.__le__)
+    __gt__, __ge__ = _with_tuples_only(tuple.__gt__), _with_tuples_only(tuple.__ge__)
+    __array_ufunc__ = None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Array:
     threads: Threads
     name: str
@@ -22,7 +40,7 @@ class Array:
 
     @property
     def shape(self) -> tuple[np.int64, ...]:
-        return tuple(map(np.int64, self.sides))
+        return Shape(map(np.int64, self.sides))
 
     @property
     def strides(self) -> tuple[np.int64, ...]:
@@ -41,6 +59,22 @@ class Array:
 
     def __iter__(self) -> Iterator[Any]:
         return (self[i] for i in range(len(self)))
+
+    def __repr__(self) -> str:
+        return f"<`{self.name}`, {self.dtype} of shape {self.sides}: print one element at a time>"
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise AttributeError(f"an array has no `.{name}`, or the Python simulator lacks it")
+
+    def sum(self, *options: Any, **keywords: Any) -> Any:
+        """`np.sum` calls it, with keywords that are None."""
+        if any(option is not None for option in (*options, *keywords.values())):
+            raise TypeError(f"a thread can add up all of `{self.name}`, but with no options")
+        zero = np.zeros(0, self.dtype).sum()
+        return sum((self[index] for index in np.ndindex(self.sides)), zero)
+
+    def mean(self, *options: Any, **keywords: Any) -> Any:
+        return self.sum(*options, **keywords) / self.size
 
     def locate(self, index: Any) -> "Array | int | None":
         """A view, or an element's address; None if the index is outside the array."""
@@ -71,8 +105,8 @@ class Array:
     def _checked(self, index: Any, axis: int) -> int:
         if isinstance(index, float | np.floating):
             raise TypeError(
-                f"`{self.name}` is indexed with {index}, which is a float. `/` always gives one, "
-                "and `//` keeps integers whole"
+                f"`{self.name}` is indexed with {index}, which is a float. If it comes from `/`, "
+                "use `//`, which keeps integers whole"
             )
         if not 0 <= (whole := operator.index(index)) < self.sides[axis]:
             self.threads.report_index(self.pointer, axis, whole, self.sides[axis])
@@ -88,7 +122,11 @@ class Array:
         place, is_several = self.locate(index), isinstance(value, tuple | Array)
         if isinstance(place, Array):
             items = value if is_several else [value] * len(place)
-            for i, item in zip(range(len(place)), items, strict=True):
+            if len(items) != len(place):
+                raise ValueError(
+                    f"a slice of {len(place)} in `{self.name}` is given {len(items)} value(s)"
+                )
+            for i, item in enumerate(items):
                 place[i] = item
         elif is_several:
             raise TypeError(f"an element of `{self.name}` can hold only one number")
@@ -103,4 +141,4 @@ class Array:
 
     __array__ = __add__ = __sub__ = __mul__ = __truediv__ = __matmul__ = _refuse
     __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __lt__ = __gt__ = _refuse
-    __array_ufunc__ = None
+    __array_ufunc__ = __le__ = __ge__ = __float__ = _refuse

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, partialmethod
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -23,6 +23,7 @@ from companion.emulator.python.atomics import Atomics
 from companion.emulator.python.threads import Threads
 from companion.emulator.python.values import Literal, value_and_taint
 from companion.hardware.limits import ALL_LANES, WARP
+from companion.hardware.refusals import NEEDS_CONSTANT_SHAPE, NEEDS_DTYPE, how_to_shuffle
 from companion.hardware.strides import dense_strides
 
 
@@ -51,20 +52,22 @@ class Dim3:
 
 def _whole(value: Any, what: str) -> int:
     if not isinstance(value, int | np.integer):
-        raise TypeError(
-            f"{what} must be an integer, not {value}. `/` always gives a float, and `//` does not"
-        )
+        raise TypeError(f"{what} must be an integer, not {value}")
     return int(value)
 
 
 def _constant_sides(shape: Any) -> tuple[int, ...]:
     sides = shape if isinstance(shape, tuple) else (shape,)
     if not all(type(side) in (int, Literal) for side in sides):
-        raise TypeError(
-            "the shape of a shared or local array must be a constant, such as 9 or a global's "
-            "name, with no arithmetic on it"
-        )
+        raise TypeError(NEEDS_CONSTANT_SHAPE)
     return tuple(map(int, sides))
+
+
+def _dtype(given: Any) -> np.dtype:
+    """NumPy would take None and Python's own types, and the compiler does not."""
+    if any(given is kind for kind in (None, bool, int, float, complex)):
+        raise TypeError(NEEDS_DTYPE)
+    return np.dtype(given.name if isinstance(given, numba.types.Type) else given)
 
 
 class Cuda:
@@ -130,9 +133,8 @@ class Cuda:
             self._fill(self._regions[key])
         return self._regions[key]
 
-    def _array(self, space: int, shape: Any, dtype: Any, alignment: Any = None) -> Array:
-        sides = _constant_sides(shape)
-        dtype = np.dtype(dtype.name if isinstance(dtype, numba.types.Type) else dtype)
+    def _array(self, space: int, shape: Any, dtype: Any = None, alignment: Any = None) -> Array:
+        dtype, sides = _dtype(dtype), _constant_sides(shape)
         is_dynamic, size = space == SHARED and sides == (0,), math.prod(sides) * dtype.itemsize
         if is_dynamic:
             sides, size = (self._shared_bytes // dtype.itemsize,), self._shared_bytes
@@ -169,8 +171,15 @@ class Cuda:
     def syncwarp(self, mask: Any = ALL_LANES) -> None:
         self._offer("syncwarp", mask, None)
 
-    def _shuffle(self, mode: str, mask: Any, value: Any, step: Any) -> Any:
-        step, lane = _whole(step, "a shuffle's distance") % WARP, int(self.laneid)
+    def _shuffle(self, mode: str, last: str, /, *given: Any, **named: Any) -> Any:
+        """`last` is numba's name for the third parameter."""
+        usage = how_to_shuffle("shfl_sync" if mode == "index" else f"shfl_{mode}_sync")
+        rest = ("mask", "value", last)[len(given) :]
+        if len(given) > 3 or named.keys() != set(rest):
+            raise TypeError(usage)
+        mask, value, step = *given, *(named[name] for name in rest)
+        mask = _whole(mask, f"{usage}, and the first")
+        step, lane = _whole(step, f"{usage}, and the last") % WARP, int(self.laneid)
         source = {"up": lane - step, "down": lane + step, "xor": lane ^ step, "index": step}[mode]
         offers = self._offer(f"shuffle {mode}", mask, value)
         if source in offers or not 0 <= source < WARP:
@@ -180,17 +189,10 @@ class Cuda:
         taint = self._checker.origins.taint_for(origin)
         return self._threads.garbage(value_and_taint(value)[0], taint)
 
-    def shfl_sync(self, mask: Any, value: Any, lane: Any) -> Any:
-        return self._shuffle("index", mask, value, lane)
-
-    def shfl_up_sync(self, mask: Any, value: Any, distance: Any) -> Any:
-        return self._shuffle("up", mask, value, distance)
-
-    def shfl_down_sync(self, mask: Any, value: Any, distance: Any) -> Any:
-        return self._shuffle("down", mask, value, distance)
-
-    def shfl_xor_sync(self, mask: Any, value: Any, bits: Any) -> Any:
-        return self._shuffle("xor", mask, value, bits)
+    shfl_sync = partialmethod(_shuffle, "index", "src_lane")
+    shfl_up_sync = partialmethod(_shuffle, "up", "delta")
+    shfl_down_sync = partialmethod(_shuffle, "down", "delta")
+    shfl_xor_sync = partialmethod(_shuffle, "xor", "lane_mask")
 
     def ballot_sync(self, mask: Any, flag: Any) -> np.int64:
         votes = self._offer("vote", mask, bool(flag))

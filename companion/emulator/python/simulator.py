@@ -15,13 +15,24 @@ from companion.emulator.checking.checker import Checker
 from companion.emulator.checking.memory import GLOBAL, SHARED, Memory
 from companion.emulator.options import Options
 from companion.emulator.python.arrays import Array
-from companion.emulator.python.builtins import Cuda
+from companion.emulator.python.builtins import Cuda, Dim3
 from companion.emulator.python.rebinding import Rebinder
 from companion.emulator.python.threads import LINE_COST, Threads
 from companion.emulator.python.values import as_literal, as_typed
 from companion.emulator.runs import Run, Sources
 
 MOST_THREADS, THREADS_AT_ONCE = 1 << 20, 4096
+
+
+def _plain(value: Any) -> Any:
+    """Inside a tuple, NumPy's numbers would be printed with their types."""
+    if isinstance(value, tuple | Dim3):
+        return tuple(x.item() if isinstance(x, np.generic) else _plain(x) for x in value)
+    return value
+
+
+def _print(*values: Any, **keywords: Any) -> None:
+    print(*map(_plain, values), **keywords)
 
 
 class _AsCompiled(Rebinder):
@@ -33,7 +44,7 @@ class _AsCompiled(Rebinder):
         self.builtins = {
             "len": lambda sequence: np.int64(len(sequence)),
             "range": lambda *bounds: map(np.int64, range(*bounds)),
-            "print": lambda *values: print(*(getattr(x, "value", x) for x in values)),
+            "print": _print,
         }
 
     def constant(self, value: Any) -> Any:
@@ -69,13 +80,12 @@ def simulate(
     for (name, array), region in zip(arrays, memory.add_arrays(arrays), strict=True):
         given[name] = Array(threads, name, region.pointer, array.shape, array.strides, array.dtype)
     cuda = Cuda(threads, options.shared_bytes)
-    kernel = partial(
-        _AsCompiled(cuda, threads.codes).rebound(function), *map(as_typed, given.values())
-    )
+    copy = _AsCompiled(cuda, threads.codes).rebound(function)
+    kernel = partial(copy, *map(as_typed, given.values()))
     for batch in geometry.batches(THREADS_AT_ONCE):
         checker.begin(batch)
         cuda.begin(batch)
         with np.errstate(all="ignore"):
-            if not threads.run(kernel):
+            if not threads.run(kernel, copy.__code__):
                 break
     return Run.of(function.__name__, checker, Sources())

@@ -6,6 +6,7 @@ Threads that ask at the same place are served together, as the lanes of a warp a
 import sys
 from collections import defaultdict
 from collections.abc import Callable
+from contextvars import copy_context
 from functools import partial
 from types import CodeType, FrameType
 from typing import Any
@@ -19,6 +20,7 @@ from companion.emulator.checking.checker import Checker
 from companion.emulator.checking.findings import ENDLESS, Line, Where
 from companion.emulator.checking.geometry import Lanes
 from companion.emulator.checking.meetings import BARRIERS, Meeting, Meetings, Point
+from companion.emulator.python.flow import Flow
 from companion.emulator.python.requests import Meet, Offer, Operands, Site, Touch, serve
 from companion.emulator.python.values import Garbage, value_and_taint
 from companion.hardware.limits import WARP
@@ -96,11 +98,13 @@ class Threads:
         if event == "call" and frame.f_code not in self.codes:
             return None
         self._spent += LINE_COST
+        if event == "line" and frame.f_code is self._code:
+            self._trails[self.lane].add(frame.f_lasti)
         if self._spent > self._budget and event == "line":
             raise _OverBudget(self.site().where)
         return self._count_line
 
-    def run(self, kernel: Callable[[], Any]) -> bool:
+    def run(self, kernel: Callable[[], Any], code: CodeType) -> bool:
         """One batch. Gives False if the budget ran out."""
         self._meetings = Meetings(self.checker)
         self._points: dict[Meet, Point] = {}
@@ -108,7 +112,12 @@ class Threads:
         self._asking: dict[Touch | Meet, dict[int, Any]] = defaultdict(dict)  # operands, by lane
         self._offers: dict[int, Offer] = {}  # of the threads that wait at a meeting
         lanes = np.flatnonzero(self.checker.batch.exists).tolist()
+        self._code, self._flow = code, Flow(code)
+        self._trails: dict[int, set[int]] = defaultdict(set)  # by lane, the lines run, as offsets
+        self._ended_via: dict[int, set[int]] = defaultdict(set)  # by offset, lanes that have ended
         self._threads = {lane: greenlet(lambda _: kernel()) for lane in lanes}
+        for thread in self._threads.values():
+            thread.gr_context = copy_context()  # which holds `np.errstate`
         earlier = sys.gettrace()
         try:
             self._resume(dict.fromkeys(lanes))
@@ -147,6 +156,8 @@ class Threads:
                 self._asking[request][lane] = operands
             else:
                 ended.append(lane)
+                for offset in self._trails.pop(lane, ()):
+                    self._ended_via[offset].add(lane)
         if ended:
             self._meetings.exit(np.array(ended))
 
@@ -156,6 +167,7 @@ class Threads:
         But a loop on an atomic may be waiting for another thread, so with an atomic all are served.
         """
         if not self._asking:
+            self._note_skips()
             for meeting in self._meetings.open() or [self._meetings.force()]:
                 self._meet(meeting)
             return
@@ -177,7 +189,16 @@ class Threads:
         if request.kind not in BARRIERS:
             masks = np.array([offer.mask for offer in offers.values()], np.uint32)
         self._meetings.wait(self._points[request], np.array(list(offers)), masks)
+        self._note_skips()
         self._meet(self._meetings.open_kind(request.kind))
+
+    def _note_skips(self) -> None:
+        """Threads that went round a point may have ended with no access to give them away."""
+        for point in self._meetings.waiting:
+            _, waited_at = self._sites[point].position[0]
+            rejoins = partial(self._flow.rejoins, waited_at)
+            if skippers := [lanes for at, lanes in self._ended_via.items() if rejoins(at)]:
+                self._meetings.skip(point, np.array([*set().union(*skippers)]))
 
     def _meet(self, meeting: Meeting) -> None:
         if not meeting:
