@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING
 __all__ = [
     "Graph",
     "Plan",
+    "Quantized",
     "batch_norm_statistics",
     "can_join_super_kernel",
     "counter_traffic",
     "gemm",
     "plan_reduction",
+    "quantize",
     "reduce",
     "scatter_reduce",
     "softmax",
@@ -24,6 +26,7 @@ __all__ = [
 if TYPE_CHECKING:
     from companion.graph import Graph
     from companion.graph.super_kernels import can_join_super_kernel
+    from companion.kernels.formats.matrix import Quantized, quantize
     from companion.kernels.gemm import gemm
     from companion.kernels.reduce import Plan, plan_reduction, reduce, trace_reduction
     from companion.kernels.scatter import counter_traffic, scatter_reduce
@@ -32,11 +35,13 @@ else:
     _MODULES = {
         "Graph": "graph",
         "Plan": "kernels.reduce",
+        "Quantized": "kernels.formats.matrix",
         "batch_norm_statistics": "kernels.statistics",
         "can_join_super_kernel": "graph.super_kernels",
         "counter_traffic": "kernels.scatter",
         "gemm": "kernels.gemm",
         "plan_reduction": "kernels.reduce",
+        "quantize": "kernels.formats.matrix",
         "reduce": "kernels.reduce",
         "scatter_reduce": "kernels.scatter",
         "softmax": "kernels.statistics",

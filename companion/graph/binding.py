@@ -10,14 +10,20 @@ from numpy.lib.array_utils import byte_bounds
 from companion.graph.nodes import Node, Schedule
 from companion.kernels import arguments
 from companion.kernels.arguments import Array
+from companion.kernels.formats import is_quantised, name_of
+from companion.kernels.formats.matrix import Quantized
 
 FEW_ARRAYS = 4  # up to here, trying every pair is quicker than comparing extents first
 
 
-def _check_shape(name: str, array: Array, node: Node, device: str) -> Array:
+def _check_place(name: str, array: Array, device: str) -> None:
     place = "cpu" if isinstance(array, np.ndarray) else "gpu"
     if place != device:
         raise ValueError(f"{name} is on the {place.upper()}; the program has device={device!r}")
+
+
+def _check_shape(name: str, array: Array, node: Node, device: str) -> Array:
+    _check_place(name, array, device)
     if array.shape != node.shape:
         raise ValueError(f"{name} has shape {array.shape}; it must have shape {node.shape}")
     return array
@@ -88,6 +94,8 @@ class Binding:
         if name not in inputs:
             raise ValueError(f"inputs lacks {name!r}, which the program needs")
         node, value = self.inputs[name], inputs[name]
+        if is_quantised(node.dtype) or isinstance(value, Quantized):
+            return self._blocks(name, value, node)
         if node.view.buffer in self.written:
             return self._writable(name, value, node)
         array = _check_shape(name, arguments.preview(name, value), node, self.device)
@@ -97,6 +105,17 @@ class Binding:
         ):
             array = array.astype(node.dtype)
         return _check_type(name, array, node)
+
+    def _blocks(self, name: str, value: Any, node: Node) -> Array:
+        if not isinstance(value, Quantized) or value.dtype != node.dtype:
+            given = getattr(value, "format", "not quantised")
+            raise TypeError(f"{name} is {given}; it must be {name_of(node.dtype)}")
+        if value.is_transposed:
+            raise ValueError(f"{name} is transposed; pass w itself, and use .T in the graph")
+        _check_place(name, value.stored, self.device)
+        if value.shape != node.shape:
+            raise ValueError(f"{name} has shape {value.shape}; it must have shape {node.shape}")
+        return value.stored
 
     def _writable(self, name: str, value: Any, node: Node) -> Array:
         array = _check_shape(name, arguments.as_output(value, name), node, self.device)

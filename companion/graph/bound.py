@@ -7,6 +7,7 @@ from typing import Any
 from companion.graph.running import Runner
 from companion.graph.table import JobTable
 from companion.hardware.threads import Turns
+from companion.kernels.nn.ops.attention import is_tiled_by_host
 
 
 class Bound:
@@ -16,7 +17,7 @@ class Bound:
         self._runner, self._device, self._turns = runner, runner.device, Turns()
         if replay and self._device.name == "cpu":
             raise ValueError("replay is True, which records a CUDA graph; it needs device='gpu'")
-        if replay and any(launch.calls[0].tiling is None for launch in runner.launches):
+        if replay and any(is_tiled_by_host(launch.calls[0]) for launch in runner.launches):
             raise ValueError(
                 "a CUDA graph cannot be recorded: the host must read the lengths to choose an "
                 "attention's tiling, and in a replay the host has no turn. Sink its tiling"

@@ -1,5 +1,6 @@
 """Building a graph. Each op checks its operands' shapes and types as it is added."""
 
+import inspect
 import math
 from collections.abc import Sequence
 from functools import partial
@@ -16,7 +17,10 @@ from companion.graph.tensor import Tensor
 from companion.hardware.floats import BFLOAT16, FLOAT16
 from companion.hardware.strides import dense_strides
 from companion.kernels import arguments
+from companion.kernels.formats import is_quantised, name_of
+from companion.kernels.formats.matrix import Quantized
 from companion.kernels.nn import formulas
+from companion.kernels.nn.ops import OPS
 
 
 def _take_copy(x: Tensor) -> None:
@@ -41,9 +45,8 @@ class Graph(Marking):
             raise TypeError(f"name is {name!r}; it must be a string")
         if name in self._inputs:
             raise ValueError(f"name is {name!r}, which another input of this graph has")
-        self._inputs[name] = self._add(
-            "input", (), check.as_shape(shape), check.as_type(dtype), name=name
-        )
+        dtype = np.dtype(dtype) if is_quantised(np.dtype(dtype)) else check.as_type(dtype)
+        self._inputs[name] = self._add("input", (), check.as_shape(shape), dtype, name=name)
         return self._inputs[name]
 
     def constant(self, values: Any, dtype: Any = None) -> Tensor:
@@ -107,10 +110,14 @@ class Graph(Marking):
 
     def matmul(self, x: Any, weights: Any) -> Tensor:
         """x @ weights, where `weights` is a matrix."""
-        x, weights = (
-            self._operand("x", x, FLOAT32),
-            self._operand("weights", weights, FLOAT32, BFLOAT16),
-        )
+        x, weights = self._operand("x", x, FLOAT32), self._tensor("weights", weights, FLOAT32)
+        if check.is_packed(weights, axis=1):
+            raise ValueError(
+                "weights is quantised along its rows; it must be w.T, so that its blocks lie along "
+                "the sums"
+            )
+        if not check.is_packed(weights, axis=0):
+            weights = self._operand("weights", weights, FLOAT32, BFLOAT16)
         check.require(len(weights.shape) == 2, "weights", weights, "have two axes")
         check.require(
             x.shape[-1:] == weights.shape[:1],
@@ -144,7 +151,7 @@ class Graph(Marking):
         arguments.choose("mode", mode, dict.fromkeys(["neox", "normal"]))
         check.rotation(x, positions, base := arguments.as_real("base", base))
         if (key := (base, x.shape[-1])) not in self._frequencies:
-            rates = np.outer([-1, 1], base ** -np.linspace(0, 1, x.shape[-1] // 2, endpoint=False))
+            rates = base ** -np.linspace(0, 1, x.shape[-1] // 2, endpoint=False)
             pieces = rates, rates - rates.astype(FLOAT32)
             self._frequencies[key] = [self.constant(piece, FLOAT32) for piece in pieces]
         return self._add(
@@ -167,10 +174,9 @@ class Graph(Marking):
 
     def get_rows(self, table: Any, rows: Any) -> Tensor:
         """table[rows], as float32."""
-        table, rows = (
-            self._operand("table", table, *check.FLOATS),
-            self._operand("rows", rows, INDEX),
-        )
+        table, rows = self._tensor("table", table, FLOAT32), self._operand("rows", rows, INDEX)
+        if not check.is_packed(table, axis=1):
+            table = self._operand("table", table, *check.FLOATS)
         check.require(len(table.shape) >= 2, "table", table, "have at least two axes")
         check.require(len(rows.shape) == 1, "rows", rows, "have one axis")
         return self._add(
@@ -199,10 +205,27 @@ class Graph(Marking):
             arguments.as_flag("reuses_binary", reuses_binary),
         )
         result = self._attention("decode_attention", queries, keys, values, "lengths", lengths)
+        result.settings |= {"sink": sunk, "reuses_binary": reuses}
         result.marks = result.marks._replace(
             supports_device_tiling=True, tiling_sunk=sunk, reuses_binary=reuses
         )
         return result
+
+    def apply(self, op: str, *operands: Any, **settings: Any) -> Tensor:
+        """An op from `kernels/nn/ops` that has no method here. Its operands get dense float32 rows,
+        and they and its result have the shape to which they broadcast.
+        """
+        arguments.choose(
+            "op", op, {name: each for name, each in OPS.items() if name not in dir(Graph)}
+        )
+        tensors = [self._operand(f"an operand of {op}", x, FLOAT32) for x in operands]
+        inspect.signature(OPS[op].reference).bind(*tensors, **settings)
+        for x in tensors:
+            check.require(
+                x.shape[-1:] == tensors[0].shape[-1:] != (), op, x, "have rows of one width"
+            )
+        shape = check.as_shape(np.broadcast_shapes(*(x.shape for x in tensors)))
+        return self._add(op, tuple(map(self._with_dense_rows, tensors)), shape, FLOAT32, **settings)
 
     def compile(
         self, outputs: Sequence[Tensor], fuse: bool | None = None, device: str = "cpu", *,
@@ -223,12 +246,14 @@ class Graph(Marking):
             _take_copy(x)
         self._count += 1
         strides = dense_strides(shape, dtype.itemsize)
+        if is_quantised(dtype) and not operands:
+            strides = check.in_blocks(shape, dtype)
         return Tensor(
             self, self._count, op, operands, settings, shape, dtype, strides, marks=self._marks
         )
 
     def _view(self, x: Tensor, shape: tuple, strides: tuple, offset: int) -> Tensor:
-        view = self._add("view", (self._operand("x", x, x.dtype),), check.as_shape(shape), x.dtype)
+        view = self._add("view", (self._tensor("x", x, x.dtype),), check.as_shape(shape), x.dtype)
         view.strides, view.offset, view.base, view.version = (
             strides,
             x.offset + offset,
@@ -239,6 +264,13 @@ class Graph(Marking):
 
     def _uncopied(self, values: Any, dtype: Any) -> Tensor:
         """A constant whose values have not yet been read. A matrix by columns stays by columns."""
+        if isinstance(values, Quantized):
+            if dtype is not None:
+                raise ValueError(f"dtype is {dtype}; a quantised constant must keep its own")
+            shape = values.T.shape if values.is_transposed else values.shape
+            copy = partial(check.constant_data, values.blocks, values.stored, np.dtype(np.uint8))
+            rows = self._add("constant", (), shape, values.dtype, copy=lambda: copy("C"))
+            return rows.T if values.is_transposed else rows
         array = arguments.preview("a constant", values)
         shape, dtype = check.as_shape(array.shape), check.constant_type(values, array, dtype)
         copy = partial(check.constant_data, values, array, dtype)
@@ -246,18 +278,28 @@ class Graph(Marking):
             return self._add("constant", (), shape[::-1], dtype, copy=lambda: copy("F").T).T
         return self._add("constant", (), shape, dtype, copy=lambda: copy("C"))
 
-    def _operand(self, name: str, value: Any, *types: np.dtype) -> Tensor:
+    def _tensor(self, name: str, value: Any, untyped_as: np.dtype) -> Tensor:
         if not isinstance(value, Tensor):
-            is_untyped = not isinstance(value, np.ndarray)
-            value = self._uncopied(value, types[0] if is_untyped else None)
+            is_untyped = not isinstance(value, np.ndarray | Quantized)
+            value = self._uncopied(value, untyped_as if is_untyped else None)
             value.owner.settings["is_untyped"] = is_untyped
         if value.graph is not self:
             raise ValueError(f"{name} belongs to another graph")
-        if value.dtype not in types:
-            raise TypeError(f"{name} is {value.dtype}; it must be {' or '.join(map(str, types))}")
         if value.version != self._writes.get(value.owner, 0):
             raise ValueError(f"{name} has been overwritten by set_rows; use what that returned")
         return value
+
+    def _operand(self, name: str, value: Any, *types: np.dtype) -> Tensor:
+        """Where bfloat16 will do, so will a quantised matrix, which is decoded for the purpose."""
+        x = self._tensor(name, value, types[0])
+        if is_quantised(x.dtype) and BFLOAT16 in types:
+            rows = x if check.is_packed(x, axis=1) else x.T
+            decoded = self.get_rows(rows, range(rows.shape[0]))
+            return decoded if rows is x else decoded.T
+        if x.dtype not in types:
+            wanted = " or ".join(map(str, types))
+            raise TypeError(f"{name} is {name_of(x.dtype)}; it must be {wanted}")
+        return x
 
     def _elementwise(self, op: str, *values: Any, **settings: Any) -> Tensor:
         """A number or a list is float32, so it loses no digits; but it widens no result."""
@@ -292,6 +334,7 @@ class Graph(Marking):
             weights.owner.op != "constant"
             or weights.strides[0] == weights.dtype.itemsize
             or 0 in weights.shape
+            or is_quantised(weights.dtype)
         ):
             return weights
         if weights not in self._packed:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from companion.hardware.jobs import in_one_call
 from companion.hardware.vector import CACHE_LINE_BYTES
 from companion.kernels.nn import cpu
 from companion.kernels.nn.calls import Call, View
@@ -20,12 +19,11 @@ class Cpu:
         self._scratch = np.empty(0, np.uint8)
 
     def prepare(self, call: Call, job: np.ndarray) -> Callable[[Any], None]:
-        work = cpu.work_for(call, job)
-        return lambda queue: work.run()
+        passes = cpu.Passes(call, job)
+        return lambda queue: passes.run()
 
     def prepare_super(self, calls: list[Call], jobs: list[np.ndarray]) -> Callable[..., None]:
-        run = in_one_call([*map(cpu.work_for, calls, jobs)])
-        return lambda queue, address: run()
+        return cpu.SuperKernel(calls, jobs).run
 
     def hold(self, size: int) -> np.ndarray:
         """Starting on a cache line, so that no vector straddles two."""

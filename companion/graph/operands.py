@@ -10,7 +10,9 @@ from companion.hardware.floats import BFLOAT16, FLOAT16
 from companion.hardware.strides import is_dense
 from companion.kernels import arguments
 from companion.kernels.arguments import Array
-from companion.kernels.nn.calls import MOST_AXES, MOST_HEAD_SIZE
+from companion.kernels.formats import FORMATS, is_quantised
+from companion.kernels.nn.calls import MOST_AXES
+from companion.kernels.nn.ops.attention.tiling import MOST_HEAD_SIZE
 from companion.kernels.reduce.checks import as_integers
 
 FLOAT32, INDEX = np.dtype(np.float32), np.dtype(np.int64)
@@ -26,9 +28,9 @@ def require(holds: bool, name: str, x: Tensor, what: str) -> None:
 
 def as_shape(shape: Any) -> tuple[int, ...]:
     sides = as_integers("shape", shape)
-    if min(sides, default=0) < 0 or len(sides) >= MOST_AXES or math.prod(sides) > MOST_VALUES:
+    if min(sides, default=0) < 0 or len(sides) > MOST_AXES or math.prod(sides) > MOST_VALUES:
         raise ValueError(
-            f"shape is {sides}; it must have no negative side, at most {MOST_AXES - 1} axes and at "
+            f"shape is {sides}; it must have no negative side, at most {MOST_AXES} axes and at "
             "most 2⁴⁰ values"
         )
     return sides
@@ -38,6 +40,22 @@ def as_type(dtype: Any, allowed: tuple[np.dtype, ...] = TYPES) -> np.dtype:
     if np.dtype(dtype) not in allowed:
         arguments.refuse_type("dtype", np.dtype(dtype), " or ".join(map(str, allowed)))
     return np.dtype(dtype)
+
+
+def in_blocks(shape: tuple[int, ...], dtype: np.dtype) -> tuple[int, int]:
+    """The strides of a quantised matrix. Its blocks lie along the axis whose stride is 0."""
+    size = FORMATS[dtype].block_size
+    if len(shape) != 2 or shape[1] % size or not shape[1]:
+        raise ValueError(
+            f"shape is {shape}; a quantised tensor must be a matrix, whose width is a multiple of "
+            f"{size}"
+        )
+    return shape[1] // size * dtype.itemsize, 0
+
+
+def is_packed(x: Any, axis: int) -> bool:
+    """Whether it is a quantised tensor, whose blocks lie along that axis."""
+    return isinstance(x, Tensor) and is_quantised(x.dtype) and x.strides[axis] == 0
 
 
 def constant_type(values: Any, previewed: Array, dtype: Any) -> np.dtype:

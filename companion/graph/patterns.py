@@ -8,6 +8,7 @@ from companion.graph import ops
 from companion.graph.eligibility import Check, Group, other_operand
 from companion.kernels.nn import formulas
 from companion.kernels.nn.calls import Call
+from companion.kernels.nn.ops import OPS, rope, ssm_conv
 
 
 @dataclass(frozen=True)
@@ -29,9 +30,10 @@ class Pattern:
         if isinstance(self.ops, str) or not 2 <= (self.shortest or len(self.ops)) <= len(self.ops):
             raise ValueError(f"ops is {self.ops!r}; it must be a list of at least two ops")
         object.__setattr__(self, "choices", [set(str(each).split("|")) for each in self.ops])
-        if unknown := set().union(*self.choices) - ops.NAMES:
+        names = {*OPS, "view"}
+        if unknown := set().union(*self.choices) - names:
             raise ValueError(
-                f"ops has {min(unknown)!r}; it must be one of {', '.join(sorted(ops.NAMES))}"
+                f"ops has {min(unknown)!r}; it must be one of {', '.join(sorted(names))}"
             )
         if (
             not callable(self.kernel)
@@ -42,10 +44,11 @@ class Pattern:
 
 
 def _rope_into_cache(group: Group) -> Call:
-    rope, _, set_rows = group
+    turned, _, set_rows = group
     row, step = set_rows.view.strides
-    heads = set_rows.view._replace(shape=rope.shape, strides=(row, rope.shape[2] * step, step))
-    return ops.into_rows(ops.rotated(rope, heads), set_rows)
+    heads = set_rows.view._replace(shape=turned.shape, strides=(row, turned.shape[2] * step, step))
+    into = {"rows": set_rows.operands[1].view, "row_count": set_rows.shape[0]}
+    return rope.call(heads, *ops.views(turned.operands), **turned.settings, **into)
 
 
 def _product_into_cache(group: Group) -> Call:
@@ -92,7 +95,9 @@ def _norm_mul(group: Group) -> Call:
 
 
 def _conv_silu(group: Group) -> Call:
-    return ops.convolved(formulas.convolve_silu, *group)
+    conv, silu = group
+    x, taps = ops.views(conv.operands)
+    return ssm_conv.call(silu.view, x, taps, formulas.convolve_silu)
 
 
 def _unary_mul(group: Group) -> Call:

@@ -71,7 +71,7 @@ class Runner:
     def run(self, inputs: Any, out: Any) -> tuple:
         results, arrays, unusable = self.arrays(inputs, out)
         with self._turns.lock, self.queues(arrays)() as queue:
-            stand_ins = {node: queue.empty(node.shape, node.dtype) for node in unusable}
+            stand_ins = {x: queue.empty(arrays[x].shape, arrays[x].dtype) for x in unusable}
             for node in unusable:
                 if not node.is_output:
                     _copy(arrays[node], stand_ins[node])

@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from companion.kernels.arguments import Array
+from companion.kernels.formats import bytes_of, is_quantised, name_of
+from companion.kernels.formats.matrix import Quantized
 from companion.kernels.gemm import gemm
-from companion.kernels.nn import calls
-from companion.kernels.nn.calls import Call, View
-from companion.kernels.nn.tiling import parts_for
+from companion.kernels.nn import jobs
+from companion.kernels.nn.calls import Call, Layout, View
+from companion.kernels.nn.ops import attention
+from companion.kernels.nn.ops.matmul import GEMM
 
 
 class Launch(NamedTuple):
@@ -34,13 +37,18 @@ class JobTable:
     def __init__(self, device: Any, launches: Sequence[Launch]) -> None:
         self.device = device
         work = [call for launch in launches for call in launch.calls]
-        encoded = [[] if call.family == calls.GEMM else calls.encode(call) for call in work]
-        self.fields = np.fromiter(itertools.chain(*encoded), np.int64)
-        spans = [*itertools.pairwise(itertools.accumulate(map(len, encoded), initial=0))]
+        packed = [
+            jobs.Packed([], []) if call.kernel is GEMM else jobs.pack(call, Layout.of(call))
+            for call in work
+        ]
+        self.fields = np.fromiter(itertools.chain(*(job.words for job in packed)), np.int64)
+        spans = [
+            *itertools.pairwise(itertools.accumulate((len(x.words) for x in packed), initial=0))
+        ]
         places: list[int] = []
         buffers: list[int] = []
-        for call, (start, stop) in zip(work, spans, strict=True):
-            places += range(start + calls.VIEWS, stop, calls.VIEW_FIELDS)
+        for call, job, (start, stop) in zip(work, packed, spans, strict=True):
+            places += [start + place for place in job.address_places]
             buffers += [view.buffer for view in (call.result, *call.operands) if stop > start]
         self._places, self._buffers = np.array(places, int), np.array(buffers, int)
         self._offsets = self.fields[self._places]
@@ -65,20 +73,30 @@ class JobTable:
         return self.device.array_at(queue, int(self._addresses[view.buffer]) + view.offset, view)
 
     def _step(self, launch: Launch, spans: list[tuple[int, int]]) -> Callable[[Any], None]:
-        call, jobs = launch.calls[0], [self.fields[start:stop] for start, stop in spans]
+        call, own = launch.calls[0], [self.fields[start:stop] for start, stop in spans]
         if launch.is_super:
-            run, offset = self.device.prepare_super(launch.calls, jobs), 8 * spans[0][0]
+            run, offset = self.device.prepare_super(launch.calls, own), 8 * spans[0][0]
             return lambda queue: run(queue, self._copy_address + offset)
-        if call.family == calls.GEMM:
-            return partial(self._multiply, [*map(_as_matrix, (*call.operands, call.result))])
-        run = self.device.prepare(call, jobs[0])
-        return partial(self._tile_on_host, call, jobs[0], run) if call.tiling is None else run
+        if call.kernel is GEMM:
+            x, weights = call.operands
+            return partial(self._multiply, _as_matrix(x), weights, _as_matrix(call.result))
+        run = self.device.prepare(call, own[0])
+        if attention.is_tiled_by_host(call):
+            return partial(self._tile_on_host, call, own[0], run)
+        return run
 
-    def _multiply(self, matrices: list[View], queue: Any) -> None:
-        gemm(*(self.array_of(queue, view) for view in matrices))
+    def _weights(self, queue: Any, view: View) -> Any:
+        if not is_quantised(view.dtype):
+            return self.array_of(queue, view)
+        shape = view.shape[1], bytes_of(view.shape[0], view.dtype)
+        blocks = View(view.buffer, view.offset, shape, (shape[1], 1), np.dtype(np.uint8))
+        return Quantized(self.array_of(queue, blocks), name_of(view.dtype), is_transposed=True)
+
+    def _multiply(self, x: View, weights: View, result: View, queue: Any) -> None:
+        gemm(self.array_of(queue, x), self._weights(queue, weights), self.array_of(queue, result))
 
     def _tile_on_host(self, call: Call, job: np.ndarray, run: Callable, queue: Any) -> None:
         """On a GPU the read waits for every earlier launch, and the GPU then waits for us."""
         lengths = self.device.read(queue, self.array_of(queue, call.operands[-1]))
-        job[calls.TILING] = parts_for(min(int(lengths.max()), call.depth))
+        attention.tile_on_host(call, job, lengths)
         run(queue)

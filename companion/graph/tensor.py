@@ -9,6 +9,7 @@ import numpy as np
 
 from companion.graph.marks import UNMARKED, Marks
 from companion.hardware.strides import dense_strides, is_dense
+from companion.kernels.formats import is_quantised, name_of
 from companion.kernels.reduce.checks import as_integers
 
 
@@ -30,7 +31,7 @@ class Tensor:
     __array_ufunc__ = None  # so that `array * tensor` comes to __rmul__
 
     def __repr__(self) -> str:
-        return f"Tensor({self.op}, {self.shape}, {self.dtype})"
+        return f"Tensor({self.op}, {self.shape}, {name_of(self.dtype)})"
 
     @property
     def owner(self) -> "Tensor":
@@ -90,6 +91,9 @@ class Tensor:
                 raise TypeError(
                     f"an index is a {type(part).__name__}; it must be an integer or a slice"
                 )
+        is_band = len(parts) == 1 and isinstance(parts[0], slice) and parts[0].step in (None, 1)
+        if is_quantised(self.dtype) and not (is_band and self.strides[1] == 0):
+            return self.graph.copy(self)[index]  # only a run of whole rows can stay in blocks
         return self._view_as(lambda array: array[parts if ... in parts else (*parts, ...)])
 
     def _view_as(self, take_view: Any) -> "Tensor":

@@ -7,8 +7,8 @@ from companion.graph import ops
 from companion.graph.eligibility import Group, marked_alike, self_contained
 from companion.graph.nodes import Node
 from companion.graph.patterns import Pattern
-from companion.kernels.nn.calls import Call
-from companion.kernels.nn.repertoire import can_walk
+from companion.kernels.formats import bytes_of
+from companion.kernels.nn.calls import Call, can_walk
 
 
 class Dispatch(NamedTuple):
@@ -39,8 +39,8 @@ def _bytes_moved(group: Group) -> int:
         written = last.operands[0].size
         operands.discard(last.operands[2])
     if last.op == "get_rows":  # it reads only those rows
-        return last.size * (last.dtype.itemsize + last.operands[0].dtype.itemsize)
-    return written * last.dtype.itemsize + sum(x.size * x.dtype.itemsize for x in operands)
+        return last.size * last.dtype.itemsize + bytes_of(last.size, last.operands[0].dtype)
+    return written * last.dtype.itemsize + sum(bytes_of(x.size, x.dtype) for x in operands)
 
 
 def _why_not(pattern: Pattern, group: Group) -> str | None:

@@ -7,8 +7,8 @@ from numba import types
 
 
 def define_values_at(_: Any, address: Any, like: Any) -> Any:
-    """Values of `like`'s type, from that address on. An index is neither checked nor wrapped."""
-    pointer = types.CPointer(like)
+    """Values of that type, or that number's, from an address on. No index is checked or wrapped."""
+    pointer = types.CPointer(getattr(like, "dtype", like))
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.inttoptr(args[0], context.get_value_type(pointer))

@@ -5,8 +5,7 @@ Numba takes seconds to compile a threaded loop. This way there is one, for all s
 """
 
 import operator
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numba
@@ -47,23 +46,6 @@ class Work(NamedTuple):
         self.kernel.run(self.job, self.tasks, self.most_threads)
 
 
-def in_one_call(works: Sequence[Work]) -> Callable[[], None]:
-    """The CPU's super kernel: compiled code walks a table of them. Their jobs must stay alive."""
-    table = np.array(
-        [
-            (x.kernel.address, x.job.ctypes.data, x.tasks, min(x.tasks, x.most_threads))
-            for x in works
-        ]
-    )
-    most_threads = int(table[:, 3].max())
-
-    def run() -> None:
-        if most_threads < 2 or not run_on_threads(most_threads, partial(_share_table, table)):
-            _walk_table(table)
-
-    return run
-
-
 values_at, each = intrinsic(define_values_at), intrinsic(define_each)
 
 
@@ -96,12 +78,14 @@ def on_stack(_: Any, count: Any, like: Any) -> Any:
     if not isinstance(count, types.IntegerLiteral):
         return None
 
+    stored = getattr(like, "dtype", like)
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        room = cgutils.alloca_once(builder, context.get_data_type(like), count.literal_value)
+        room = cgutils.alloca_once(builder, context.get_data_type(stored), count.literal_value)
         room.align = 64
         return room
 
-    return types.CPointer(like)(count, like), emit
+    return types.CPointer(stored)(count, like), emit
 
 
 @intrinsic
@@ -124,23 +108,3 @@ def _share_out(kernel: int, job: int, tasks: int, threads: int) -> None:
     for thread in numba.prange(threads):
         first, last = np.intp(thread) * tasks, (np.intp(thread) + 1) * tasks
         call_at(kernel, job, first // threads, last // threads)
-
-
-@compiled
-def _walk_table(table: np.ndarray) -> None:
-    for i in range(len(table)):
-        call_at(table[i, 0], table[i, 1], 0, table[i, 2])
-
-
-@threaded
-def _share_table(table: np.ndarray, most_threads: int) -> None:
-    """The end of each `prange` is the barrier between two jobs."""
-    for i in range(len(table)):
-        kernel, job, tasks = table[i, 0], table[i, 1], table[i, 2]
-        threads = min(table[i, 3], most_threads)
-        if threads < 2:
-            call_at(kernel, job, 0, tasks)
-            continue
-        for thread in numba.prange(threads):
-            first, last = np.intp(thread) * tasks, (np.intp(thread) + 1) * tasks
-            call_at(kernel, job, first // threads, last // threads)

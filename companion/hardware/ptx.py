@@ -15,6 +15,7 @@ from companion.hardware.cuda import compute_capability, cuda, device_function, i
 from companion.hardware.floats import define_convert, define_narrow, define_widen
 from companion.hardware.intrinsics import define_each, define_values_at
 from companion.hardware.limits import ALL_LANES
+from companion.hardware.sources import digest
 
 ALIGNMENT = 16
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
@@ -170,6 +171,7 @@ def one_of(functions: Sequence[Any]) -> Any:
 
         return types.void(types.int64, argument), emit
 
+    run.__qualname__ += digest(*(each.__qualname__ for each in functions))  # for `name_variant`
     return run
 
 

@@ -20,9 +20,9 @@ from companion.hardware.floats import arithmetic_type, emit_from_bfloat16
 
 CACHE_LINE_BYTES = 64
 _features = numba.config.CPU_FEATURES
-_features = get_host_cpu_features() if _features is None else _features
+FEATURES = frozenset((get_host_cpu_features() if _features is None else _features).split(","))
 # Four of AVX-512's 32 registers; otherwise two of AVX2's 16, or four of NEON's 32.
-VECTOR_BYTES = 256 if "+avx512f" in _features.split(",") else 64
+VECTOR_BYTES = 256 if "+avx512f" in FEATURES else 64
 
 _INT32 = ir.IntType(32)
 

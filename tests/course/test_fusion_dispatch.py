@@ -8,7 +8,7 @@ from companion.course import check
 from companion.course import fusion_dispatch as lesson
 from companion.course.fusion_dispatch import grading, patches, refactors
 from companion.graph import PATTERNS, examples
-from companion.kernels.nn.cpu_rows import CHUNK
+from companion.kernels.nn.cpu_formula import CHUNK
 from tests.course.answers import edited
 from tests.course.lessons import solutions
 

@@ -20,7 +20,7 @@ def glu(gate, up, kind):
 def rope(x, positions, rates, remainders, mode):
     half = x.shape[-1] // 2
     first, second = (np.s_[:half], np.s_[half:]) if mode == "neox" else (np.s_[::2], np.s_[1::2])
-    turn = np.exp(1j * positions[:, None, None] * (rates[1] + remainders[1]))
+    turn = np.exp(1j * positions[:, None, None] * (rates + remainders))
     turned, result = (x[..., first] + 1j * x[..., second]) * turn, np.empty(x.shape)
     result[..., first], result[..., second] = turned.real, turned.imag
     return result
@@ -34,7 +34,7 @@ def attention(queries, keys, values, positions):
     return np.einsum("ths,shd->thd", weights / weights.sum(-1, keepdims=True), values)
 
 
-def decode_attention(queries, keys, values, lengths):
+def decode_attention(queries, keys, values, lengths, **tiling):
     sequences = zip(queries[:, None], keys, values, lengths[:, None] - 1, strict=True)
     return np.concatenate([attention(*sequence) for sequence in sequences])
 

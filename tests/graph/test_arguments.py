@@ -7,7 +7,7 @@ import pytest
 
 from companion import Graph
 from companion.graph import Pattern
-from companion.kernels.nn import calls, cpu_rows
+from companion.kernels.nn import calls, cpu
 from tests.devices import needs_gpu
 
 F32 = np.float32
@@ -82,7 +82,7 @@ def test_a_later_call_neither_plans_nor_compiles_nor_disturbs(monkeypatch):
     weights[:] = 0
     (first,) = program({"x": [1, 2, 3, 4]})
     monkeypatch.delattr(calls, "encode")
-    monkeypatch.delattr(cpu_rows, "loop_for")
+    monkeypatch.delattr(cpu, "Passes")
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda i: program({"x": [i] * 4})[0][0], range(200)))
     assert (first.tolist(), results) == ([2, 4, 6, 8], list(range(0, 400, 2)))

@@ -5,8 +5,7 @@ from companion.graph.super_kernels.rule import Rules
 from companion.graph.super_kernels.scopes import Scopes, Step
 from companion.graph.table import Launch
 from companion.graph.walk import Dispatch, Walk
-from companion.kernels.nn.calls import Call
-from companion.kernels.nn.repertoire import can_walk
+from companion.kernels.nn.calls import Call, can_walk
 
 
 def _step(walk: Walk, dispatch: Dispatch, call: Call) -> Step:

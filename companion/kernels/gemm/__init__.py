@@ -9,6 +9,7 @@ import numpy as np
 from companion.hardware.floats import BFLOAT16
 from companion.kernels import arguments
 from companion.kernels.arguments import Array
+from companion.kernels.formats.matrix import Quantized, format_named
 from companion.kernels.gemm import history
 from companion.kernels.gemm.backend import Backend
 from companion.kernels.gemm.cpu import Cpu
@@ -40,13 +41,18 @@ def gemm(
     all float32 or all float64, except that `b` may be bfloat16 when `a` is float32. With beta = 0
     the old contents of `out` are ignored, and with alpha = 0 those of `a` and `b` are.
 
+    `b` may also be `quantize(weights, format).T`. Then `a` is rounded to 8 bits, in blocks of 32.
+
     `strategy` is "tuned", or a step of the review in lesson 01: "before", "scratch_copy", "slice"
     or "merged". Those four keep upstream's temporaries, and its fault when beta = 0.
     """
     run = arguments.choose("strategy", strategy, STRATEGIES)
     alpha, beta = arguments.as_real("alpha", alpha), arguments.as_real("beta", beta)
     c = None if out is None else arguments.as_output(out)
+    if isinstance(b, Quantized):
+        return _times_quantised(a, b, out, c, alpha, beta, strategy)
     if type(a) is np.ndarray and type(b) is np.ndarray:
+        _check_devices(a, b, c)
         _check_shapes(a, b, c, beta)
     else:
         a, b = _as_operands(a, b, c, beta)
@@ -74,10 +80,53 @@ def gemm(
     return out
 
 
+def _times_quantised(
+    given: Any, b: Quantized, out: Any, c: Array, alpha: float, beta: float, strategy: str
+) -> Any:
+    if strategy != "tuned":
+        raise ValueError(f"strategy is {strategy!r}; for a quantised b it must be 'tuned'")
+    if not b.is_transposed:
+        raise ValueError(
+            "b is quantised along its rows; it must be w.T, so that its blocks lie along the sums"
+        )
+    a, blocks = arguments.preview("a", given), b.stored
+    _check_devices(a, blocks, c)
+    _check_shapes(a, b, c, beta)
+    a = arguments.in_full("a", given, a)
+    a = a.astype(FLOAT32) if isinstance(given, list | tuple) and a.dtype.kind in "biuf" else a
+    for name, array in ("a", a), ("out", a if c is None else c):
+        if array.dtype != FLOAT32:
+            arguments.refuse_type(name, array.dtype, f"float32, because b is {b.format}")
+    if c is not None and arguments.overlap(blocks, c):
+        raise ValueError("out overlaps b's blocks; it must have memory of its own")
+
+    def run(device: Backend, c: Array) -> None:
+        if alpha == 0 or not a.size or not c.size:
+            _compute(tuned, device, a[:, :0], c[:0, :], c, alpha, beta)
+        else:
+            apart = arguments.copy_of(device, a) if arguments.overlap(a, c) else a
+            device.multiply_quantised(apart, blocks, format_named(b.format), c, alpha, beta)
+
+    if isinstance(a, np.ndarray):
+        out = np.empty((len(a), b.shape[1]), FLOAT32) if out is None else out
+        run(_CPU, out if c is None else c)
+        return out
+
+    from companion.hardware.device import empty_like, view_of
+    from companion.hardware.queue import queue_for
+    from companion.kernels.gemm.gpu import Gpu
+
+    with queue_for(a=a, b=blocks, **({} if c is None else {"out": c})) as queue:
+        out = empty_like(a, (a.shape[0], b.shape[1])) if out is None else out
+        run(Gpu(queue), view_of(out) if c is None else c)
+    return out
+
+
 def _as_operands(a: Any, b: Any, c: Array, beta: float) -> tuple[Array, Array]:
     """A list has no type of its own. It takes that of the arrays beside it, or else float64."""
     given = {"a": a, "b": b}
     arrays = {name: arguments.preview(name, value) for name, value in given.items()}
+    _check_devices(arrays["a"], arrays["b"], c)
     _check_shapes(arrays["a"], arrays["b"], c, beta)
     arrays = {name: arguments.in_full(name, given[name], arrays[name]) for name in given}
     lists = [name for name, value in given.items() if isinstance(value, list | tuple)]
@@ -89,9 +138,12 @@ def _as_operands(a: Any, b: Any, c: Array, beta: float) -> tuple[Array, Array]:
     return arrays["a"], arrays["b"]
 
 
-def _check_shapes(a: Array, b: Array, c: Array, beta: float) -> None:
+def _check_devices(a: Array, b: Array, c: Array) -> None:
     if type(a) is not type(b) or (c is not None and type(a) is not type(c)):
         arguments.refuse_mixed_devices(a=a, b=b, out=c)
+
+
+def _check_shapes(a: Array, b: Array, c: Array, beta: float) -> None:
     if a.ndim != 2 or b.ndim != 2:
         name, wrong = ("a", a) if a.ndim != 2 else ("b", b)
         raise ValueError(f"{name} has shape {wrong.shape}; it must have 2 dimensions")

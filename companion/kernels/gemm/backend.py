@@ -5,6 +5,7 @@ from typing import Protocol
 import numpy as np
 
 from companion.kernels.arguments import Array
+from companion.kernels.formats.description import Blocks
 
 
 class Backend(Protocol):
@@ -19,3 +20,8 @@ class Backend(Protocol):
 
     def multiply(self, a: Array, b: Array, c: Array, alpha: float, beta: float) -> None:
         """The tuned product, with the rules of BLAS."""
+
+    def multiply_quantised(
+        self, a: Array, blocks: Array, form: Blocks, c: Array, alpha: float, beta: float
+    ) -> None:
+        """The same, where `blocks` has a row for each column of B. Nothing is empty."""

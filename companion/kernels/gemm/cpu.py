@@ -10,7 +10,7 @@ import numpy as np
 from companion.hardware.cpu import any_view, compiled
 from companion.hardware.floats import arithmetic_type, as_bits
 from companion.hardware.threads import run_on_threads
-from companion.kernels.gemm import cpu_tiled, cpu_vector
+from companion.kernels.gemm import cpu_quantised, cpu_tiled, cpu_vector
 
 # Waking a thread takes microseconds, so each must be given about 20 µs of work.
 MULTIPLIES_PER_THREAD = {cpu_tiled: 1_000_000, cpu_vector: 250_000}
@@ -43,6 +43,8 @@ def _blend_variant(dtype: np.dtype) -> Any:
 
 class Cpu:
     """The `Backend` for NumPy arrays."""
+
+    multiply_quantised = staticmethod(cpu_quantised.multiply)
 
     def empty(self, shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
         return np.empty(shape, dtype)

@@ -1,12 +1,13 @@
 """Preparing a product's operands for the GPU kernels, and launching them."""
 
 import math
+from functools import partial
 
 import numpy as np
 
 from companion.hardware.device import DeviceView
 from companion.hardware.queue import Queue
-from companion.kernels.gemm import gpu_passes, gpu_small, gpu_tiled
+from companion.kernels.gemm import gpu_passes, gpu_quantised, gpu_small, gpu_tiled
 
 # Below either limit, 128×128 tiles leave most of the GPU, or most of each tile, idle.
 FEWEST_LARGE_TILES = 24
@@ -28,6 +29,7 @@ class Gpu:
 
     def __init__(self, queue: Queue) -> None:
         self.queue = queue
+        self.multiply_quantised = partial(gpu_quantised.multiply, queue)
 
     def empty(self, shape: tuple[int, int], dtype: np.dtype) -> DeviceView:
         return self.queue.empty(shape, dtype)

@@ -1,35 +1,16 @@
-"""The one form of every op: a `Call`, which is encoded as a job of 64-bit integers.
+"""How an op describes itself. Each file in `ops/` ends with a `Kernel` and an `Op`."""
 
-A kernel finds all that it needs in its job, so jobs can stand in a table. Every operand is walked
-in step with the result, a row at a time. One that is read in depth, such as a matrix, is described
-by where each walk starts.
-"""
-
-import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from companion.hardware.floats import BFLOAT16, FLOAT16
+from companion.kernels.nn import formulas
 from companion.kernels.nn.formulas import Formula
 
-MOST_AXES, MOST_OPERANDS = 7, 18  # a rotation splits one axis; a convolution has 16 operands
-MOST_HEAD_SIZE = 256
-ELEMENTWISE, NORM, INDEXED, GATHERED, MATVEC, ATTENTION, GEMM = range(7)  # families of kernel
-
-# The fields of a job. Then come the result and each operand, as ADDRESS, KIND, STEP and STRIDES.
-# LOOP names the code to run: on the CPU by its address, and in a GPU's super kernel by its number.
-LOOP, FAMILY, COUNT, PRODUCTS, TILING, ROWS, WIDTH, DEPTH, DEPTH_STRIDE, SCALARS = range(10)
-SIDES = SCALARS + 3  # of the outer axes, innermost first
-OUTER_AXES = MOST_AXES - 1
-VIEWS, VIEW_FIELDS = SIDES + OUTER_AXES, 3 + OUTER_AXES
-ADDRESS, KIND, STEP, STRIDES = range(4)
-
-SINGLE, HALF, BRAIN, INDEX = range(4)
-KINDS = {np.dtype(np.float32): SINGLE, FLOAT16: HALF, BFLOAT16: BRAIN, np.dtype(np.int64): INDEX}
-# Numbers that carry a type into compiled code. The 16-bit floats are their bits.
-F32, F16, BF16, I64 = np.float32(0), np.int16(0), np.uint16(0), np.int64(0)
+MOST_AXES, MOST_VALUES = 6, 17  # of a tensor; and of a formula, as a convolution has 16
 
 
 class View(NamedTuple):
@@ -44,34 +25,61 @@ class View(NamedTuple):
         own = [stride * (side > 1) for side, stride in zip(self.shape, self.strides, strict=True)]
         return (*[0] * len(shape), *own)[len(own) :]
 
+    def first_row(self) -> "View":
+        return self._replace(shape=self.shape[1:], strides=self.strides[1:])
 
-class Call(NamedTuple):
-    """One launch. `depth` and `depth_stride` describe what its family reads or writes in depth.
+    def down_first_axis(self, rank: int) -> "View":
+        """A vector, to be broadcast along every later axis."""
+        return self._replace(
+            shape=self.shape + (1,) * (rank - 1), strides=self.strides + (0,) * (rank - 1)
+        )
 
-    | Family | Operands | Depth |
-    | ELEMENTWISE | the formula's | |
-    | NORM | the formula's; the first has dense float32 rows, and scalars[0] is epsilon | |
-    | INDEXED | the formula's, then which row of the result's buffer to write | those rows |
-    | GATHERED | the formula's, then which row of the first one's buffer to read | those rows |
-    | MATVEC | the formula's, of which `products` are matrices; then the dense vector | its length |
-    | ATTENTION | queries, keys, values, each query's position or length | the keys |
-    | GEMM | two matrices, for `gemm`, which has no job | |
+
+class OnCpu(NamedTuple):
+    """One pass of `function(first, last, ...)` over tasks, which any threads may share."""
+
+    function: Callable[..., None]
+    tasks: int
+    cost: int  # about the bytes that it reads, which decides how many threads are worth waking
+    addresses: Mapping[str, int] = {}  # for its `Address` parameters
+    scratch_bytes: int = 0  # at the parameter `scratch`, which a call's passes all share
+
+
+class OnGpu(NamedTuple):
+    """A device function. It must stride, so that a grid of any other size is right too."""
+
+    function: Any
+    blocks: int
+    threads: int
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    """`parameters` has the kind of each argument, from `jobs.py`. A call's operands fill those that
+    are `Operand` and `Values`, in order, and its settings the rest. A function on either device
+    names the ones that it wants, and `result`.
     """
 
-    family: int
-    formula: Formula
+    parameters: Mapping[str, Any]
+    on_cpu: Callable[["Call", "Layout"], Sequence[OnCpu]]
+    on_gpu: Callable[["Call", "Layout"], OnGpu]
+    has_rows: bool = True  # or else all its axes may be merged into one
+    is_in_step: bool = True  # it reads each place only as it writes the same one
+    # Which calls a super kernel can run, as (formula, count of operands), and their GPU functions.
+    walks: Sequence[tuple[Formula, int]] = ()
+    walked_on_gpu: Callable[[], Sequence[Any]] = tuple
+
+
+class Call(NamedTuple):
+    """One launch. Every operand is walked in step with the result, a row at a time. One that is
+    read in depth, such as a matrix, is described by where each walk starts.
+    """
+
+    kernel: Kernel
     result: View
     operands: tuple[View, ...]
-    scalars: tuple[float, float, float] = (0, 0, 0)
-    products: int = 0
-    depth: int = 0
-    depth_stride: int = 0
-    tiling: int | None = 0  # attention's: a count of parts, ON_DEVICE, or None for the host to find
-
-    @property
-    def arity(self) -> int:
-        """How many values the formula takes."""
-        return len(self.operands) - (self.family in (INDEXED, GATHERED, MATVEC))
+    settings: Mapping[str, Any] = {}
+    formula: Formula = formulas.copy
 
     def overwrites(self) -> View | None:
         """An operand that the result could destroy before it has been read, if there is one."""
@@ -79,16 +87,53 @@ class Call(NamedTuple):
         place = result.offset, result.strides_as(result.shape), result.dtype.itemsize
         for view in self.operands:
             if view.buffer == result.buffer and (
-                self.family in (INDEXED, GATHERED)
+                not self.kernel.is_in_step
                 or (view.offset, view.strides_as(result.shape), view.dtype.itemsize) != place
             ):
                 return view
         return None
 
 
+def can_walk(call: Call) -> bool:
+    """Whether a super kernel has its code.
+
+    The lists are short, because on a GPU every entry lengthens one compile, and the hungriest sets
+    the registers of all. The CPU keeps to the same lists, so that a graph is cut alike on both.
+    """
+    return (call.formula, len(call.operands)) in call.kernel.walks
+
+
+class Op(NamedTuple):
+    """Both functions take the op's operands and then its settings, by keyword."""
+
+    name: str
+    reference: Callable[..., np.ndarray]  # on NumPy arrays
+    call: Callable[..., Call]  # on views, with the result's first
+
+
+class Layout(NamedTuple):
+    """A call's fewest axes, innermost first, with the strides of its result and of each operand."""
+
+    sides: tuple[int, ...]
+    strides: tuple[tuple[int, ...], ...]
+
+    @classmethod
+    def of(cls, call: Call) -> "Layout":
+        shape = call.result.shape
+        strides = tuple(view.strides_as(shape) for view in (call.result, *call.operands))
+        return _merged(shape, strides, call.kernel.has_rows)
+
+    @property
+    def width(self) -> int:
+        return self.sides[0]
+
+    @property
+    def rows(self) -> int:
+        return int(np.prod(self.sides[1:]))
+
+
 @lru_cache(1024)
-def _merged_axes(shape: tuple, strides: tuple, keeps_rows: bool) -> tuple[tuple, ...]:
-    """The fewest axes for all of those views, innermost first: each is a side and their strides."""
+def _merged(shape: tuple, strides: tuple, keeps_rows: bool) -> Layout:
     axes: list[tuple] = []
     for side, *steps in reversed([*zip(shape, *strides, strict=True)]):
         is_row = keeps_rows and len(axes) == 1
@@ -96,18 +141,6 @@ def _merged_axes(shape: tuple, strides: tuple, keeps_rows: bool) -> tuple[tuple,
             axes[-1] = axes[-1][0] * side, *axes[-1][1:]
         elif side > 1 or (keeps_rows and not axes):
             axes.append((side, *steps))
-    return (*axes, *[(1, *[0] * len(strides))] * (MOST_AXES - len(axes)))
-
-
-def encode(call: Call) -> list[int]:
-    """Each address is relative to its buffer."""
-    views, shape = (call.result, *call.operands), call.result.shape
-    strides = tuple(view.strides_as(shape) for view in views)
-    sides, *steps = zip(*_merged_axes(shape, strides, call.family != ELEMENTWISE), strict=True)
-    with np.errstate(over="ignore"):
-        scalars = np.array(call.scalars, np.float32).view(np.int32).tolist()
-    job = [0, call.family, len(views), call.products, call.tiling or 0]
-    job += math.prod(sides[1:]), sides[0], call.depth, call.depth_stride, *scalars, *sides[1:]
-    for view, (step, *outer) in zip(views, steps, strict=True):
-        job += view.offset, KINDS[view.dtype], step if sides[0] > 1 else view.dtype.itemsize, *outer
-    return job
+    axes += [(1, *[0] * len(strides))] * (MOST_AXES - len(axes))
+    sides, *by_view = zip(*axes, strict=True)
+    return Layout(sides, tuple(by_view))

@@ -162,14 +162,6 @@ def sine_of_turns(turns: Any) -> Any:
     return x + x * xx * (f32(-1 / 6) + xx * (f32(1 / 120) + xx * series))
 
 
-@portable
-def rotate(values: tuple, scalars: tuple) -> Any:
-    """The frequency has two float32 pieces, or the angle's error would grow with the position."""
-    own, partner, position, frequency, remainder = values
-    turns = np.float64(position) * (np.float64(frequency) + np.float64(remainder)) * (1 / math.tau)
-    return own * sine_of_turns(turns + 0.25) + partner * sine_of_turns(turns)
-
-
 # For these three, the kernel first replaces scalars[0] by 1 / the root mean square of the row.
 @portable
 def norm(values: tuple, scalars: tuple) -> Any:

@@ -8,25 +8,18 @@ from companion.hardware.cuda import cuda, device_function
 from companion.hardware.limits import WARP
 from companion.hardware.ptx import convert, each, sync_warp, values_at
 from companion.kernels.combining import AMAX
-from companion.kernels.nn.calls import (
-    DEPTH_STRIDE,
-    F16,
-    F32,
-    HALF,
-    I64,
-    KIND,
+from companion.kernels.nn.formulas import ZERO, exp
+from companion.kernels.nn.jobs import FLOAT16_BITS, IS_FLOAT16, Operand, row_start
+from companion.kernels.nn.ops.attention.tiling import (
     MOST_HEAD_SIZE,
-    ROWS,
-    SCALARS,
-    TILING,
-    WIDTH,
+    MOST_PARTS,
+    ON_DEVICE,
+    THREADS,
+    keys_seen,
+    parts_for,
 )
-from companion.kernels.nn.formulas import exp
-from companion.kernels.nn.rows import field, float_at, row_start
-from companion.kernels.nn.tiling import MOST_PARTS, ON_DEVICE, keys_seen, parts_for
 from companion.kernels.reduce.gpu_block import across_x_for_all
 
-THREADS = MOST_PARTS * WARP
 IN_FLIGHT = 16  # loads that a lane issues before it waits for the first
 AXES = 3  # token, shared head, and which of its heads
 NOTHING_YET = np.float32(-3e38)  # finite, so that an empty part weighs 0 and not NaN
@@ -35,14 +28,14 @@ NOTHING_YET = np.float32(-3e38)  # finite, so that an empty part weighs 0 and no
 @device_function
 def _product(k: int, factors: Any, at: int, start: int, step: int, last: int, stored: Any) -> Any:
     """Past `last` it loads the last value again and drops it, because a branch would wait."""
-    value = convert(values_at(start + min(k, last) * step, stored)[0], F32)
+    value = convert(values_at(start + min(k, last) * step, stored)[0], np.float32)
     product = factors[at + min(k, last)] * value
-    return product if k <= last else F32
+    return product if k <= last else ZERO
 
 
 @device_function
 def _typed_dot(factors: Any, at: int, start: int, step: int, count: int, stored: Any) -> Any:
-    total = F32
+    total = ZERO
     for j in range(0, count, IN_FLIGHT):
         place = factors, at + j, start + j * step, step, count - j - 1, stored
         for product in each(IN_FLIGHT, _product, place):
@@ -53,39 +46,42 @@ def _typed_dot(factors: Any, at: int, start: int, step: int, count: int, stored:
 @device_function
 def _dot(factors: Any, at: int, start: int, step: int, count: int, kind: int) -> Any:
     """factors[at:], times `count` values of a cache that lie `step` bytes apart."""
-    if kind == HALF:
-        return _typed_dot(factors, at, start, step, count, F16)
-    return _typed_dot(factors, at, start, step, count, F32)
+    if kind == IS_FLOAT16:
+        return _typed_dot(factors, at, start, step, count, FLOAT16_BITS)
+    return _typed_dot(factors, at, start, step, count, np.float32)
 
 
 @device_function
-def _length(job: Any, row: int) -> int:
-    return keys_seen(job, values_at(row_start(4, job, row, AXES), I64)[0])
+def _length(counts: Operand, row: int, extra: int, capacity: int) -> int:
+    return keys_seen(values_at(row_start(counts, row, AXES), np.int64)[0], extra, capacity)
 
 
 @device_function
-def _sum_part(job: Any, row: int, part: int, parts: int, weights: Any, sums: Any) -> tuple:
+def _sum_part(
+    queries: Operand, keys: Operand, values: Operand, row: int, seen: int, stride: int, factor: Any,
+    part: int, parts: int, weights: Any, sums: Any,
+) -> tuple:  # fmt: skip
     """One warp's softmax, in one pass. Gives its largest score, and the total of its weights.
 
     Each lane scores one key of a span, and then sums its columns of that span's values.
     """
-    width, stride, kind, t = job[WIDTH], job[DEPTH_STRIDE], field(job, 2, KIND), cuda.threadIdx.x
-    lane, step, seen = t % WARP, 2 if kind == HALF else 4, _length(job, row)
-    query = values_at(row_start(1, job, row, AXES), F32)
-    keys, values = row_start(2, job, row, AXES), row_start(3, job, row, AXES)
-    largest, total = NOTHING_YET, F32
+    width, kind, t = queries.width, keys.kind, cuda.threadIdx.x
+    lane, step = t % WARP, 2 if kind == IS_FLOAT16 else 4
+    query = values_at(row_start(queries, row, AXES), np.float32)
+    own_keys, own_values = row_start(keys, row, AXES), row_start(values, row, AXES)
+    largest, total = NOTHING_YET, ZERO
     for column in range(lane, width, WARP):
         sums[t // WARP, column] = 0
     for start in range(part * WARP, seen, parts * WARP):
         count, previous = min(WARP, seen - start), largest
-        key = keys + (start + min(lane, count - 1)) * stride
-        score = _dot(query, 0, key, step, width, kind) * float_at(job, SCALARS)
+        key = own_keys + (start + min(lane, count - 1)) * stride
+        score = _dot(query, 0, key, step, width, kind) * factor
         weights[t] = score
         sync_warp()
         for s in range(WARP):
             largest = max(largest, weights[t - lane + s])
         sync_warp()
-        weights[t] = exp(score - largest) if lane < count else F32
+        weights[t] = exp(score - largest) if lane < count else ZERO
         sync_warp()
         shrink = exp(previous - largest)  # a larger score scales down what was summed so far
         total *= shrink
@@ -93,7 +89,7 @@ def _sum_part(job: Any, row: int, part: int, parts: int, weights: Any, sums: Any
             total += weights[t - lane + s]
         for column in range(lane, width, WARP):
             added = _dot(
-                weights, t - lane, values + start * stride + column * step, stride, count, kind
+                weights, t - lane, own_values + start * stride + column * step, stride, count, kind
             )
             sums[t // WARP, column] = sums[t // WARP, column] * shrink + added
         sync_warp()
@@ -101,37 +97,45 @@ def _sum_part(job: Any, row: int, part: int, parts: int, weights: Any, sums: Any
 
 
 @device_function
-def _join_parts(job: Any, row: int, first: int, parts: int, softmaxes: Any, sums: Any) -> None:
-    result, largest = values_at(row_start(0, job, row, AXES), F32), NOTHING_YET
+def _join_parts(
+    result: Operand, row: int, first: int, parts: int, softmaxes: Any, sums: Any
+) -> None:
+    target, largest = values_at(row_start(result, row, AXES), np.float32), NOTHING_YET
     for warp in range(first, first + parts):
         largest = max(largest, softmaxes[warp, 0])
-    for column in range(cuda.threadIdx.x - first * WARP, job[WIDTH], parts * WARP):
-        value, total = F32, F32
+    for column in range(cuda.threadIdx.x - first * WARP, result.width, parts * WARP):
+        value, total = ZERO, ZERO
         for warp in range(first, first + parts):
             shrink = exp(softmaxes[warp, 0] - largest)
             value, total = value + shrink * sums[warp, column], total + shrink * softmaxes[warp, 1]
-        result[column] = value / total
+        target[column] = value / total
 
 
 @device_function
-def attend(job: Any) -> None:
+def attend(
+    result: Operand, queries: Operand, keys: Operand, values: Operand, counts: Operand, extra: int,
+    capacity: int, stride: int, factor: Any, parts: int,
+) -> None:  # fmt: skip
     weights = cuda.shared.array(THREADS, np.float32)
     sums = cuda.shared.array((MOST_PARTS, MOST_HEAD_SIZE), np.float32)
     softmaxes = cuda.shared.array((MOST_PARTS, 2), np.float32)
-    parts, warp = job[TILING], cuda.threadIdx.x // WARP
+    rows, warp = result.rows, cuda.threadIdx.x // WARP
     if parts == ON_DEVICE:
-        longest = F32
-        for row in range(cuda.threadIdx.x, job[ROWS], THREADS):
-            longest = max(longest, np.float32(_length(job, row)))
+        longest = ZERO
+        for row in range(cuda.threadIdx.x, rows, THREADS):
+            longest = max(longest, np.float32(_length(counts, row, extra, capacity)))
         parts = parts_for(int(across_x_for_all(AMAX, longest)))
     heads, part = MOST_PARTS // parts, warp % parts
-    for first_row in range(cuda.blockIdx.x * heads, job[ROWS], cuda.gridDim.x * heads):
+    for first_row in range(cuda.blockIdx.x * heads, rows, cuda.gridDim.x * heads):
         row = first_row + warp // parts
-        if row < job[ROWS]:
-            largest, total = _sum_part(job, row, part, parts, weights, sums)
+        if row < rows:
+            seen = _length(counts, row, extra, capacity)
+            largest, total = _sum_part(
+                queries, keys, values, row, seen, stride, factor, part, parts, weights, sums
+            )
             if cuda.threadIdx.x % WARP == 0:
                 softmaxes[warp, 0], softmaxes[warp, 1] = largest, total
         cuda.syncthreads()
-        if row < job[ROWS]:
-            _join_parts(job, row, warp - part, parts, softmaxes, sums)
+        if row < rows:
+            _join_parts(result, row, warp - part, parts, softmaxes, sums)
         cuda.syncthreads()

@@ -1,0 +1,123 @@
+"""Attention on the CPU, for few queries, where the cost is reading the cache.
+
+A model has too few heads to share evenly among threads. So a task is one part of one head's keys,
+and a second pass joins the parts. There are always as many, so any count of threads rounds alike.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from companion.hardware.cpu import inlined
+from companion.hardware.floats import bits_type, convert
+from companion.hardware.jobs import address_of, on_stack, prefetch_at, values_at
+from companion.hardware.registers import as_floats, filled, load_at, store_at
+from companion.hardware.vector import CACHE_LINE_BYTES, fma
+from companion.kernels.formats.cpu import LANES, float_products
+from companion.kernels.nn.formulas import ZERO, exp
+from companion.kernels.nn.jobs import Operand, row_start
+from companion.kernels.nn.ops.attention.tiling import MOST_PARTS, keys_seen
+
+SPAN = 64  # the most keys whose scores are held at once
+WIDE = 4 * LANES  # values of the result that stay in registers
+NOTHING_YET = np.float32(-3e38)  # finite, so that an empty part weighs 0 and not NaN
+
+
+@cache
+def summer_for(dtype: np.dtype) -> Any:
+    stored, size, multiply = bits_type(dtype).type, dtype.itemsize, float_products(dtype)
+
+    @inlined
+    def add_weighted(sums: Any, width: int, weights: Any, count: int, at: int, stride: int) -> None:
+        whole = width - width % WIDE
+        for j in range(0, whole, WIDE):
+            target = address_of(sums) + 4 * j
+            totals = load_at(target, np.float32, WIDE)
+            for s in range(count):
+                row = as_floats(load_at(at + s * stride + j * size, stored, WIDE))
+                totals = fma(filled(weights[s], WIDE), row, totals)
+            store_at(target, totals)
+        for s in range(count if whole < width else 0):
+            for j in range(whole, width):
+                sums[j] += weights[s] * convert(values_at(at + s * stride, stored)[j], np.float32)
+
+    @inlined
+    def sum_keys(
+        query: int, keys: int, values: int, stride: int, width: int, factor: Any, first: int,
+        last: int, scores: Any, sums: Any,
+    ) -> tuple:  # fmt: skip
+        """Fills `sums` with the weighted values. Gives the largest score, and the total weight."""
+        largest, total = NOTHING_YET, ZERO
+        for j in range(width):
+            sums[j] = 0
+        for start in range(first, last, SPAN):
+            count, previous = min(SPAN, last - start), largest
+            for s in range(start, start + count):  # the values arrive while the keys are scored
+                for line in range(0, width * size, CACHE_LINE_BYTES):
+                    prefetch_at(keys + s * stride + line)
+                    prefetch_at(values + s * stride + line)
+            multiply(query, width, keys + start * stride, stride, 0, count, scores)
+            for s in range(count):
+                largest = max(largest, scores[s] * factor)
+            for s in range(SPAN if count > SPAN // 2 else SPAN // 2):  # whole vectors are quicker
+                scores[s] = exp(scores[s] * factor - largest)
+            shrink = exp(previous - largest)
+            total *= shrink
+            for s in range(count):
+                total += scores[s]
+            for j in range(width):
+                sums[j] *= shrink
+            add_weighted(sums, width, scores, count, values + start * stride, stride)
+        return largest, total
+
+    return sum_keys
+
+
+@inlined
+def _part(scratch: int, row: int, part: int, width: int) -> Any:
+    """A part's sums, and after them its largest score and its total weight."""
+    return values_at(scratch + 4 * (row * MOST_PARTS + part) * (width + 2), np.float32)
+
+
+@cache
+def kernel_for(dtype: np.dtype) -> Any:
+    sum_keys = summer_for(dtype)
+
+    def sum_parts(
+        first: int, last: int, queries: Operand, keys: Operand, values: Operand, counts: Operand,
+        extra: int, capacity: int, stride: int, factor: Any, scratch: int,
+    ) -> None:  # fmt: skip
+        """Neighbouring tasks are the heads of one part, which find its keys in cache."""
+        scores, width = on_stack(SPAN, np.float32), queries.width
+        for s in range(SPAN):
+            scores[s] = 0
+        for task in range(first, last):
+            part, row = divmod(task, queries.rows)
+            seen = keys_seen(values_at(row_start(counts, row), np.int64)[0], extra, capacity)
+            sums = _part(scratch, row, part, width)
+            sums[width], sums[width + 1] = sum_keys(
+                row_start(queries, row), row_start(keys, row), row_start(values, row), stride, width,
+                factor, seen * part // MOST_PARTS, seen * (part + 1) // MOST_PARTS, scores, sums,
+            )  # fmt: skip
+
+    return sum_parts
+
+
+def join_parts(first: int, last: int, result: Operand, scratch: int) -> None:
+    width, shares = result.width, on_stack(MOST_PARTS, np.float32)
+    for row in range(first, last):
+        target, largest, total = values_at(row_start(result, row), np.float32), NOTHING_YET, ZERO
+        for part in range(MOST_PARTS):
+            shares[part] = _part(scratch, row, part, width)[width]
+            largest = max(largest, shares[part])
+        for part in range(MOST_PARTS):
+            shares[part] = exp(shares[part] - largest)
+        for part in range(MOST_PARTS):
+            total += shares[part] * _part(scratch, row, part, width)[width + 1]
+        for j in range(width):
+            target[j] = 0
+        for part in range(MOST_PARTS):
+            sums, share = _part(scratch, row, part, width), shares[part] / total
+            for j in range(width):
+                target[j] += share * sums[j]
