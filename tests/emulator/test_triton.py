@@ -160,3 +160,12 @@ def test_a_cell_of_triton(shell):
     (shown,) = shell("scale[(1,)](np.ones(3), np.ones(3), 3, BLOCK=4)")
     assert "reads `x[3]` at line 5" in str(shown)
     assert "@triton.jit" in shell("%%triton scale\ndef scale(x): pass")[0].evalue
+
+
+def test_a_general_launch_compiles_once_for_every_size(rng):
+    kernel = load(softmax)
+    for width in 1, 32, 35:
+        x, y = rng.random((2, width), np.float32), np.zeros((2, width), np.float32)
+        assert kernel[(2,)](x, y, width, width, BLOCK=64, general=True).findings == []
+        assert_allclose(y, np.exp(x) / np.exp(x).sum(1, keepdims=True), 1e-5)
+    assert len(kernel.variants) == 1

@@ -81,6 +81,16 @@ def specialised(name: str, value: Any, declared: Any) -> Argument:
     return Argument(kind, None, shows_alignment and kind[0] in "iu" and value % 16 == 0)
 
 
+def generalised(arguments: dict[str, Argument], declared: Sequence[Any]) -> dict[str, Argument]:
+    """As if Triton knew only their types. The results are the same, but loads are narrower."""
+
+    def general(argument: Argument, is_constexpr: bool) -> Argument:
+        is_one = argument.type == CONSTANT and argument.value == 1 and not is_constexpr
+        return Argument("i32") if is_one else argument._replace(is_multiple_of_16=False)
+
+    return {x.name: general(arguments[x.name], x.is_constexpr) for x in declared}
+
+
 def _at_its_line(error: Exception, function: Callable[..., Any]) -> str:
     """Triton counts lines from the `def`, and wraps an error once for each call that it left."""
     cause: Any = error
@@ -155,7 +165,11 @@ class Definition(NamedTuple):
 
 
 class TritonKernel(Variants):
-    """`kernel[grid](...)`, as in Triton. An autotuned one takes its first valid configuration."""
+    """`kernel[grid](...)`, as in Triton. An autotuned one takes its first valid configuration.
+
+    With `general=True`, it is not specialised for ones or multiples of 16, so one compilation
+    serves every size that fits the same types.
+    """
 
     def __init__(self, definition: Definition, source: str = "") -> None:
         super().__init__(definition.name)
@@ -201,11 +215,14 @@ class TritonKernel(Variants):
         keywords = self._configured(values, keywords)
         options = Options(**self._taken(keywords, [field.name for field in fields(Options)]))
         settings = self._taken(keywords, _COMPILER_KEYWORDS)
+        is_general = self._taken(keywords, ["general"]).get("general")
         bound = self._definition.signature.bind(*values, **keywords)
         bound.apply_defaults()
         given = bound.arguments
         declared = self._definition.parameters
         arguments = {x.name: specialised(x.name, given[x.name], x) for x in declared}
+        if is_general:
+            arguments = generalised(arguments, declared)
         kernel = self._choose_variant(arguments, settings)
         passed = [(name, given[name]) for name in self._names if arguments[name].type != CONSTANT]
         passed += [("scratch", None)] * (len(kernel.function.parameters) - len(passed))

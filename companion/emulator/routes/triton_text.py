@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 from companion.emulator.compilers.shipped import Compiled, is_collecting, shipped_or
 from companion.emulator.errors import CompileError
 from companion.emulator.routes.triton import (
-    CONSTANT,
     SOURCE_FILE,
     Argument,
     Definition,
     TritonKernel,
     compile_function,
+    generalised,
 )
 
 NO_TRITON = (
@@ -50,12 +50,6 @@ def _defined(text: str, name: str) -> Any:
     return names[name]
 
 
-def _general(name: str, argument: Argument, constants: set[str]) -> Argument:
-    """As if Triton knew nothing of its value. The results are the same, but loads are narrower."""
-    is_one = argument.type == CONSTANT and argument.value == 1 and name not in constants
-    return Argument("i32") if is_one else argument._replace(is_multiple_of_16=False)
-
-
 def _afresh(
     text: str, name: str, arguments: dict[str, Argument], settings: dict[str, Any]
 ) -> Compiled:
@@ -77,8 +71,7 @@ def _read(text: str, function: ast.FunctionDef) -> Definition:
 
     def compile(arguments: dict[str, Argument], settings: dict[str, Any]) -> Compiled:
         """A learner may choose any size, so the general kernel ships beside each special one."""
-        general = {name: _general(name, each, constants) for name, each in arguments.items()}
-        stand_in = partial(job, general, settings)
+        stand_in = partial(job, generalised(arguments, declared), settings)
         if is_collecting():
             stand_in()
         if has_triton():
