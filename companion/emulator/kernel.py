@@ -10,7 +10,7 @@ from companion.emulator import arguments, names
 from companion.emulator.arguments import Parameter
 from companion.emulator.checking import stories
 from companion.emulator.checking.checker import Checker
-from companion.emulator.checking.geometry import Geometry, as_block
+from companion.emulator.checking.geometry import Geometry
 from companion.emulator.checking.memory import Memory
 from companion.emulator.compilers import nvidia
 from companion.emulator.errors import PtxError
@@ -100,7 +100,7 @@ class Kernel:
 
     def occupancy(self, block: Any, shared_bytes: int = 0) -> float:
         """The share of a multiprocessor's warps that blocks of that size can fill, from 0 to 1."""
-        threads = math.prod(as_block(block))
+        threads = Options(shared_bytes=shared_bytes).geometry(1, block, self.shared_bytes).threads
         return Residency.of(threads, self.registers, self.shared_bytes + shared_bytes).occupancy
 
     def __getitem__(self, launch: Any) -> Callable[..., Run]:
@@ -108,7 +108,7 @@ class Kernel:
         return partial(self._call, grid, block)
 
     def _call(self, grid: Any, block: Any, /, *values: Any, **options: Any) -> Run:
-        return self.run(grid, block, self.parameters, values, Options(**options))
+        return self.run(grid, block, self.parameters, values, Options.of(options))
 
     def run(
         self, grid: Any, block: Any, parameters: Sequence[Parameter], values: Sequence[Any],

@@ -7,6 +7,7 @@ COMPILE_SECONDS = {"NVRTC": 60, "nvcc": 900}
 
 MOST_THREADS = 1 << 26  # that one launch runs
 MOST_SHARED_BYTES = 227 << 10  # of a block, on any GPU up to the H100
+MOST_STATIC_SHARED_BYTES = 48 << 10  # of those; NVIDIA's assembler refuses more
 MOST_LOCAL_BYTES = 512 << 10  # of a thread
 MOST_VARIABLE_BYTES = 256 << 20  # of a `__device__` variable
 MOST_SHADOW_BYTES = 4 << 30  # for the race checker, which takes up to 32 for each byte touched

@@ -13,8 +13,10 @@ _MOST_LISTED, _LONGEST_NAME = 30, 4000
 
 
 def demangled(symbol: str) -> str:
+    """A plain name is left alone: the demangler would read `f` as the code for `float`."""
+    is_mangled = symbol.startswith("_Z") and len(symbol) < _LONGEST_NAME
     try:
-        text = pycxxfilt.demangle(symbol) if len(symbol) < _LONGEST_NAME else None
+        text = pycxxfilt.demangle(symbol) if is_mangled else None
     except ValueError:
         text = None
     return _PRIVATE.sub("", text or symbol)

@@ -1,7 +1,7 @@
 """The keywords of a launch."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,16 @@ class Options:
     order: Any = None  # in which a block's warps run; a list in it is warps that keep in step
     trace: bool = False
     reachable: Sequence[np.ndarray] = ()  # arrays that the kernel finds by their own addresses
+
+    @classmethod
+    def of(cls, keywords: dict[str, Any]) -> "Options":
+        known = [field.name for field in fields(cls)]
+        if unknown := keywords.keys() - known:
+            raise TypeError(
+                f"a launch has no keyword {min(unknown):.60}. It takes the kernel's arguments by "
+                f"position, and these by keyword: {', '.join(known)}"
+            )
+        return cls(**keywords)
 
     def geometry(self, grid: Any, block: Any, static_shared_bytes: int = 0) -> Geometry:
         """It checks the keywords too."""

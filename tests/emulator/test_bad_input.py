@@ -94,6 +94,8 @@ def test_ptx_runs_from_a_file_however_it_was_saved(tmp_path, encoding):
         ("%f2, %f2, %f0", "%f2 %f2 %f0", "malformed at line 35: 'mul.f32 %f2 %f2 %f0;'"),
         ("DONE:\n  ret;\n}", "", "stops short: the { at line 16"),
         ("DONE:", "/*", "unclosed comment"),
+        ("address_size 64", "address_size 32", "takes only 64"),
+        ("tile[256]", "tile[49153]", "declares 49,153 bytes of shared memory, and a GPU allows"),
         (".visible .entry", ".visible .func", "has no kernel"),
     ],
 )
@@ -154,6 +156,7 @@ def test_mangled_ptx_is_refused_or_runs(edits):
         ((1, 128), {}, "compiled for at most 64"),
         ((2**31 - 1, 64), {}, "over 67,108,864 threads"),
         ((4, 32), {"blocks": [4]}, "blocks holds 4, which is not in a grid"),
+        ((4, 32), {"blocks": []}, "blocks is empty"),
         ((1, 32), {"shared_bytes": 1 << 20}, "shared_bytes is 1048576"),
         ((1, 32), {"budget": 0}, "budget is 0"),
         ((1, 64), {"order": [0, 0]}, "each of the warps"),
@@ -162,6 +165,25 @@ def test_mangled_ptx_is_refused_or_runs(edits):
 def test_a_launch_that_no_gpu_accepts(launch, options, cause):
     with pytest.raises(ValueError, match=cause):
         load(PTX)[launch](X.copy(), 4, 1.0, **options)
+
+
+@pytest.mark.parametrize(
+    ("launch", "options", "cause"),
+    [
+        (1, {}, r"must be \[grid, block\]"),
+        ((1, 32, 0, 128), {}, "the keyword shared_bytes"),
+        ((1, 32), {"shared": 128}, "no keyword shared. .* by keyword: shared_bytes, blocks"),
+        ((1, 32), {"blocks": np.array(0)}, "blocks is 0; it must be a list"),
+    ],
+)
+def test_a_launch_that_is_written_wrongly(launch, options, cause):
+    with pytest.raises(TypeError, match=cause):
+        load(PTX)[launch](X.copy(), 4, 1.0, **options)
+
+
+def test_occupancy_checks_its_launch():
+    with pytest.raises(ValueError, match="shared_bytes is -5000"):
+        load(PTX).occupancy(32, -5000)
 
 
 @pytest.fixture(scope="module")
@@ -209,6 +231,14 @@ def test_a_read_only_array_that_the_kernel_writes(typed):
         typed[1, 1](X, np.broadcast_to(np.float32(1), 4), 1, 1, 1)
 
 
+def test_a_read_only_array_is_safe_from_atomics(cpp):
+    with pytest.raises(ValueError, match="x is read-only"):
+        cpp("__global__ void k(int* x) { atomicAdd(x, 1); }")[1, 1](
+            x := np.frombuffer(bytes(4), np.int32)
+        )
+    assert x[0] == 0
+
+
 TEMPLATES = """
 template <int N, typename T = float> __global__ void norm(T* x) { x[0] = N; }
 template __global__ void norm<32>(float*);
@@ -237,6 +267,14 @@ def test_a_missing_or_unclear_name_lists_the_kernels(cpp, name):
         cpp(TEMPLATES, name)
 
 
+def test_a_name_of_one_letter_is_not_taken_for_a_type(cpp):
+    kernel = cpp(
+        'extern __shared__ float s[]; extern "C" __global__ void f(float* x) { x[0] = s[1]; }', "f"
+    )
+    assert repr(kernel) == "<kernel f(x)>"
+    assert "reads `s[1]`" in kernel[1, 1](X.copy(), shared_bytes=4).findings[0].story
+
+
 def test_a_compile_error_is_shown_at_its_line(cpp):
     with pytest.raises(
         CompileError, match=r'kernel.cu\(3\): error: identifier "z" is undefined\n +x\[0\] = z;'
@@ -263,6 +301,27 @@ def test_a_compiler_that_takes_too_long_is_stopped(cpp, monkeypatch):
 def test_a_wrong_source(source, error, cause):
     with pytest.raises(error, match=cause):
         load(source)
+
+
+@pytest.mark.parametrize(
+    ("head", "body", "cause"),
+    [
+        ("", "float big[200000];", "local memory takes 800,000 bytes"),
+        ("__device__ float big[1 << 28];", "", "big takes 1,073,741,824 bytes"),
+    ],
+)
+def test_too_large_a_variable_is_refused(cpp, head, body, cause):
+    source = f"{head} __global__ void k(float* x, int n) {{ {body} big[n] = 1; *x = big[n / 2]; }}"
+    with pytest.raises(ValueError, match=cause):
+        cpp(source)[1, 1](X.copy(), 0)
+
+
+def test_endless_recursion_is_stopped(cpp):
+    kernel = cpp("""
+        __device__ __noinline__ int down(int n, int* x) { return n ? *x = down(n + 1, x) * n : 0; }
+        __global__ void k(int* x) { down(1, x); }""")
+    with pytest.raises(RuntimeError, match="nested over 64 deep"):
+        kernel[1, 1](np.zeros(1, np.int32))
 
 
 def test_too_much_memory_to_check_is_refused(cpp, monkeypatch):

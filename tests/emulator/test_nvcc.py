@@ -32,3 +32,13 @@ def test_a_file_with_host_code_a_header_and_a_template(tmp_path):
     header.write_text("broken")
     with pytest.raises(CompileError, match="error"):
         load(file, "fill<2>", **settings)
+
+
+def test_an_error_in_a_template_is_shown_and_a_wrong_name_lists_the_kernels(tmp_path):
+    (file := tmp_path / "tile.cu").write_text("""
+        template <int N> __global__ void tile(float* x) { static_assert(N > 4, "too small"); }
+        template __global__ void tile<8>(float*);""")
+    with pytest.raises(CompileError, match=r"tile.cu\(2\).*too small"):
+        load(file, "tile<2>")
+    with pytest.raises(ValueError, match="Name one of: tile<8>"):
+        load(file, "tiel<8>")

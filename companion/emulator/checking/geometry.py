@@ -63,8 +63,11 @@ class Geometry:
         self.grid, self.block = as_sides("grid", grid, MOST_BLOCKS), as_block(block)
         self.threads = math.prod(self.block)
         self.padded = -(-self.threads // WARP) * WARP
-        if blocks is not None and not isinstance(blocks, range | list | tuple | np.ndarray):
+        blocks = blocks.tolist() if isinstance(blocks, np.ndarray) else blocks
+        if blocks is not None and not isinstance(blocks, range | list | tuple):
             raise TypeError(f"blocks is {blocks!r:.80}; it must be a list of the grid's blocks")
+        if blocks is not None and not blocks:  # which would pass for a clean run
+            raise ValueError("blocks is empty; it must list at least one of the grid's blocks")
         most = limits.MOST_THREADS // self.padded
         chosen = range(math.prod(self.grid)) if blocks is None else blocks
         if len(chosen[: most + 1]) > most:

@@ -118,6 +118,11 @@ class _Builder(lark.Transformer):
         is_kernel = kind.type == "ENTRY"
         return Function(str(name), is_kernel, results or (), parameters or (), dict(rest), body)
 
+    def address_size(self, parts: list) -> list:
+        if parts[0] != "64":
+            raise PtxError(f"the PTX has .address_size {parts[0]:.20}; the emulator takes only 64")
+        return []
+
     def file(self, parts: list) -> dict[int, str]:
         return {_whole(parts[0]): parts[1][1:-1].replace("\\\\", "\\")}
 

@@ -98,7 +98,12 @@ def _module(path: Path, flags: Sequence[str], name: str = "") -> Module:
 def compile_file(path: Path, name: str | None, flags: Sequence[str]) -> tuple[Module, Function]:
     module = _module(path, flags)
     if name and "<" in name and len(names.matches(name, kernels_in(module))) != 1:
-        with contextlib.suppress(CompileError):  # then the error below lists the kernels
+        try:
             module = _module(path, flags, name)
+        except CompileError as error:
+            # An error inside the template is the cause. For a wrong name, `choose` lists the right.
+            if "during instantiation" in str(error):
+                raise
+        else:
             name = module.initial_values(module.variables[_CHOSEN])[0].text
     return module, choose(module, name)

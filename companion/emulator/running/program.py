@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from companion.emulator import limits
 from companion.emulator.checking.memory import GLOBAL, SHARED
 from companion.emulator.errors import PtxError
 from companion.emulator.instructions.table import WIDEST_ACCESS, Effects
@@ -25,6 +26,11 @@ class Program:
         pending: list[Symbol] = [kernel]
         while pending:
             pending += self._enter(pending.pop())
+        if self.shared_bytes > (most := limits.MOST_STATIC_SHARED_BYTES):
+            raise PtxError(
+                f"the kernel declares {self.shared_bytes:,} bytes of shared memory, and a GPU "
+                f"allows {most:,}. A larger array must be dynamic shared memory"
+            )
 
     def _enter(self, symbol: Symbol) -> list[Symbol]:
         """Gives the symbols that it refers to, if it is new."""
