@@ -1,4 +1,3 @@
-import contextlib
 import os
 import re
 import signal
@@ -7,6 +6,7 @@ import time
 import traceback
 
 import numpy as np
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -282,11 +282,14 @@ def test_a_compile_error_is_shown_at_its_line(cpp):
         cpp("\n__global__ void k(float* x) {\n  x[0] = z;\n}")
 
 
+DOUBLING = "".join(f"#define A{i + 1} A{i} A{i}\n" for i in range(40))
+SLOW_TO_COMPILE = f"#define A0 x[0]++;\n{DOUBLING}__global__ void k(float* x) {{ A40 }}"
+
+
 def test_a_compiler_that_takes_too_long_is_stopped(cpp, monkeypatch):
     monkeypatch.setitem(limits.COMPILE_SECONDS, "NVRTC", 1)
-    doubling = "".join(f"#define A{i + 1} A{i} A{i}\n" for i in range(40))
     with pytest.raises(CompileError, match="stopped after 1 s"):
-        cpp(f"#define A0 x[0]++;\n{doubling}__global__ void k(float* x) {{ A40 }}")
+        cpp(SLOW_TO_COMPILE)
 
 
 @pytest.mark.parametrize(
@@ -331,14 +334,33 @@ def test_too_much_memory_to_check_is_refused(cpp, monkeypatch):
         kernel[1024, 1024](np.zeros(1 << 20, np.float32))
 
 
-@pytest.mark.skipif(os.name != "posix", reason="it sends itself a signal")
+def seconds_to_stop(work, after):
+    """From Ctrl-C, which comes that many seconds into the work."""
+    sent = []
+    timer = threading.Timer(
+        after, lambda: (sent.append(time.monotonic()), os.kill(os.getpid(), signal.SIGINT))
+    )
+    timer.start()
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            work()
+    finally:
+        timer.cancel()
+    return time.monotonic() - sent[0]
+
+
+sends_a_signal = pytest.mark.skipif(os.name != "posix", reason="it sends itself a signal")
+
+
+@sends_a_signal
 def test_ctrl_c_stops_a_run_within_a_second():
     kernel = load(PTX.replace("DONE:\n  ret;", "DONE:\n  bra DONE;"))
     kernel[1, 32](X.copy(), 4, 1.0, budget=1000)  # so that nothing is left to compile
-    sent = []
-    threading.Timer(
-        0.2, lambda: (sent.append(time.monotonic()), os.kill(os.getpid(), signal.SIGINT))
-    ).start()
-    with contextlib.suppress(KeyboardInterrupt):
-        kernel[1000, 64](X.copy(), 0, 1.0, budget=2**36)
-    assert time.monotonic() - sent[0] < 1
+    assert seconds_to_stop(lambda: kernel[1000, 64](X.copy(), 0, 1.0, budget=2**36), 0.2) < 1
+
+
+@sends_a_signal
+def test_ctrl_c_stops_the_compiler_within_a_second(cpp):
+    earlier = {*psutil.Process().children()}
+    assert seconds_to_stop(lambda: cpp(SLOW_TO_COMPILE), 0.5) < 1
+    assert not psutil.wait_procs({*psutil.Process().children()} - earlier, timeout=5)[1]
