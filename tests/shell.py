@@ -12,9 +12,12 @@ def notebook_shell():
     from nbformat.v4 import new_output
     from traitlets.config import Config
 
+    from companion.emulator import magic
+
     main = sys.modules["__main__"]
     shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
     shell.display_formatter.active_types = shell.display_formatter.format_types
+    magic.register()  # which importing it does, in a notebook
     errors = []
     shell._showtraceback = lambda kind, error, lines: errors.append(
         SimpleNamespace(ename=kind.__name__, evalue=str(error), traceback=lines)

@@ -21,6 +21,9 @@ LESSONS = {
     "super": "super_kernels",
     "model": "real_model",
     "exam": "review_exam",
+    "races": "races",
+    "traffic": "memory_traffic",
+    "offsets": "triton_offsets",
 }
 
 

@@ -43,6 +43,10 @@ def review(name: str) -> Markdown:
     return Markdown(f"<details><summary><b>Open the review</b></summary>\n\n{text}\n</details>")
 
 
+def checklist() -> Markdown:
+    return Markdown((DATA / "review-checklist.md").read_text(encoding="utf-8"))
+
+
 class Line(NamedTuple):
     sign: str  # "+", "-" or " "
     number: int | None  # in the new version

@@ -93,7 +93,7 @@ class Edit:
     grade: Task
 
     def __call__(self, kernel: Any) -> Feedback:
-        if not hasattr(kernel, "source"):
+        if not isinstance(getattr(kernel, "source", None), str):
             if not callable(kernel):
                 return not_yet("Give `check` the kernel itself: its name, with nothing after it.")
             return self.twin(kernel)

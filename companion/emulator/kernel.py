@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NoReturn
 
 from companion.emulator import arguments, names
 from companion.emulator.arguments import Parameter
@@ -103,6 +103,9 @@ class Kernel:
         """The share of a multiprocessor's warps that blocks of that size can fill, from 0 to 1."""
         threads = Options(shared_bytes=shared_bytes).geometry(1, block, self.shared_bytes).threads
         return Residency.of(threads, self.registers, self.shared_bytes + shared_bytes).occupancy
+
+    def __call__(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(f"{self.name} needs a launch, as in kernel[grid, block](...)")
 
     def __getitem__(self, launch: Any) -> Callable[..., Run]:
         grid, block = grid_and_block(launch)

@@ -48,7 +48,7 @@ Each lesson takes about an hour. You read a merged change, predict its effect, b
 | [04 Fusion dispatch](04-fusion-dispatch.ipynb) | llama.cpp | Did this refactor change anything? |
 | [05 Super kernels](05-super-kernels.ipynb) | CANN | Do these tests test the change? |
 
-Then [06](06-real-model.ipynb) asks what all five buy in a language model, and [07](07-review-exam.ipynb) is an exam.
+Then [06](06-real-model.ipynb) asks what all five buy in a language model, and [07](07-review-exam.ipynb) is an exam. That is Part I. Part II, from [08](08-races.ipynb) on, reviews changes in CUDA C++ and Triton.
 """
 
 # %% [markdown]

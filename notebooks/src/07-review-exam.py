@@ -351,7 +351,7 @@ Look at *how* you lost marks, as well as where.
 """
 ## What to keep · minute 70
 
-Here is the whole course on one page. Keep it beside you for your first real review. In the course's repository it is `data/review-checklist.md`, to print or to paste into your team's template for pull requests.
+Here is the whole course on one page, with a few lines from Part II, which starts at [08 · Races](08-races.ipynb). Keep it beside you for your first real review. In the course's repository it is `data/review-checklist.md`, to print or to paste into your team's template for pull requests.
 """
 
 # %% tags=["slide"]

@@ -7,11 +7,13 @@ from companion.course import (
     fusion_dispatch,
     hit_counts,
     launch_shapes,
+    memory_traffic,
     races,
     real_model,
     start_here,
     strided_gemm,
     super_kernels,
+    triton_offsets,
 )
 
 EXPLORERS = [
@@ -31,6 +33,10 @@ EXPLORERS = [
     real_model.explore_share,
     races.explore_schedules,
     races.explore_barriers,
+    memory_traffic.explore_sectors,
+    memory_traffic.explore_banks,
+    triton_offsets.explore_masks,
+    triton_offsets.explore_offsets,
 ]
 
 

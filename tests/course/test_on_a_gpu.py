@@ -8,6 +8,7 @@ import pytest
 from companion.course import cuda, launches
 from companion.course.checker import tasks
 from companion.course.feedback import Status
+from companion.emulator import Counts
 from companion.emulator.routes.numba import NumbaKernel
 from tests.course.lessons import solutions
 from tests.devices import needs_gpu
@@ -26,7 +27,7 @@ class OnTheGpu:
         def launch(*args, **options):
             self.kernel[shape](*args)
             OnTheGpu.launches += 1
-            return SimpleNamespace(findings=[], trace=[], counts=None)
+            return SimpleNamespace(findings=[], trace=[], counts=Counts())
 
         return launch
 

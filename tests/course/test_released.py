@@ -24,6 +24,12 @@ RELEASED_IDS = """
     model.which model.review model.cache-bytes
     exam.quick-return exam.block-height exam.reach exam.fuse-in-scope exam.scales exam.one-update
     exam.gate exam.block-width exam.simt exam.row-by-row
+    races.first-verdict races.pointer races.unordered races.schedule races.fix races.break
+    races.sanitizer races.blocks races.review races.atomic
+    traffic.first-verdict traffic.sectors traffic.wavefronts traffic.padding traffic.swizzle
+    traffic.race traffic.break traffic.occupancy traffic.claims traffic.review traffic.wide-padding
+    offsets.lanes offsets.mask offsets.first-verdict offsets.first-batch offsets.prove offsets.fix
+    offsets.break offsets.probe offsets.products offsets.review
 """
 RELEASED_NAMES = {
     "course": "check cuda race simulate",
@@ -56,6 +62,18 @@ RELEASED_NAMES = {
     """,
     "course.review_exam": """
         Case checklist score show try_input
+    """,
+    "course.races": """
+        diff explore_barriers explore_schedules kernel listing plot_fixes reference review sanitizer
+        staged suspects wrong_runs
+    """,
+    "course.memory_traffic": """
+        against_ncu counts explore_banks explore_sectors fixes kernel listing plot_fixes
+        plot_versions probe review run suspects transcript wrong_runs
+    """,
+    "course.triton_offsets": """
+        checklist diff explore_masks explore_offsets kernel listing multiplications plain_runs
+        review sanitizer suspects timings untouched
     """,
 }
 

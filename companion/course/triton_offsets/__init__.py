@@ -4,7 +4,7 @@ from typing import Any
 
 from companion.course import reading, recording
 from companion.course.cells import Cell, Patches
-from companion.course.reading import Diff, Markdown
+from companion.course.reading import Diff, Markdown, checklist
 from companion.course.triton_offsets import kernels
 from companion.course.triton_offsets.assembly import batch_multiplications
 from companion.course.triton_offsets.evidence import LESSON, plain_runs, timings
@@ -12,7 +12,6 @@ from companion.course.triton_offsets.lazy_memory import untouched
 from companion.course.triton_offsets.masks import explore_masks
 from companion.course.triton_offsets.wrapping import explore_offsets
 from companion.kernels.arguments import choose
-from companion.resources import DATA
 
 __all__ = [
     "checklist",
@@ -63,7 +62,3 @@ def sanitizer(*runs: str) -> recording.Transcript:
 
 def review() -> Markdown:
     return reading.review("triton-offsets")
-
-
-def checklist() -> Markdown:
-    return Markdown((DATA / "review-checklist.md").read_text(encoding="utf-8"))

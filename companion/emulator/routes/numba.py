@@ -99,7 +99,7 @@ class NumbaKernel(Variants):
         return partial(self._call, grid, block)
 
     def _call(self, grid: Any, block: Any, /, *values: Any, **keywords: Any) -> Run:
-        options, given = Options(**keywords), simulator.named_arguments(self._function, values)
+        options, given = Options.of(keywords), simulator.named_arguments(self._function, values)
         parts = [part for name, value in given.items() for part in _flattened(name, value)]
         options.geometry(grid, block)  # so that a bad launch is refused before a long compile
         if self._as_python:
