@@ -76,6 +76,7 @@ def _compare(parser: ArgumentParser) -> None:
 
 
 def _generate(parser: ArgumentParser) -> None:
+    from companion.kernels.formats import quantised_formats
     from companion.llama import SMOLLM2
 
     parser.add_argument("prompt", metavar="PROMPT")
@@ -85,6 +86,9 @@ def _generate(parser: ArgumentParser) -> None:
     )  # fmt: skip
     parser.add_argument(
         "--chat", action="store_true", help="answer PROMPT through the model's chat template"
+    )
+    parser.add_argument(
+        "--quantize", type=str.lower, choices=quantised_formats(), help="the weights' format"
     )
     parser.add_argument("--max-tokens", type=int, default=64, metavar="N", help="(default: 64)")
     parser.add_argument("--device", type=str.lower, choices=["cpu", "gpu"], default="cpu")

@@ -1,14 +1,16 @@
 """The benchmark cases of a whole model: seeded weights of SmolLM2-135M's sizes."""
 
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
 
 from companion import llama
+from companion.bench import llama_cpp
 from companion.bench.cpu import STREAMS, on_each_thread, read_memory
 from companion.bench.rig import Case, Rig, Suite, importable
 from companion.graph import Program
@@ -21,6 +23,8 @@ from companion.llama.model import EMBEDDING, HEAD
 PROMPT_TOKENS, LONG_CONTEXT, PENALTY = 64, 1024, 0.1
 ONE_TOKEN, SWITCHED, PROFILED = "one token", "one token, switched", "one token, by op"
 READING = "reading the weights"
+FORMATS = {"bf16": None, "q8_0": "q8_0", "q4_0": "q4_0"}
+LONG_PROMPT, DECODED = 256, 32  # the tokens of a race with llama.cpp
 OFF = {
     "no strided writes": Changes(strided_writes=False),
     "hit counts kept": Changes(elided_counts=False),
@@ -116,6 +120,63 @@ def against_transformers(length: int, target: float | None, rig: Rig) -> Case:
     return _case(contenders, full_size(), target, None)
 
 
+@lru_cache(1)
+def _in_format(quantize: str | None) -> Model:
+    return llama.seeded(llama.SMOLLM2_SIZES, quantize=quantize) if quantize else full_size()
+
+
+def against_llama_cpp(quantize: str | None, is_prefill: bool, rig: Rig) -> Case:
+    """Ours also picks each best token. `llama-bench` does not, and shows no result to check."""
+    model, prompt = _in_format(quantize), _prompt(LONG_PROMPT)
+    decoder = Decoder(model, rig.device, context=LONG_PROMPT + DECODED)
+    decoder.feed(prompt)
+
+    def run() -> None:
+        decoder.length = 0 if is_prefill else LONG_PROMPT
+        for tokens in [prompt] if is_prefill else [[7]] * DECODED:
+            decoder.feed(tokens)
+            decoder.best_token()
+
+    def time_us() -> float:
+        start = time.perf_counter()
+        run()
+        return 1e6 * (time.perf_counter() - start)
+
+    def is_right(name: str) -> bool:
+        """Prefill and decode share no kernel for products, so each checks the other."""
+        run()
+        got, decoder.length = decoder.logits(), LONG_PROMPT - is_prefill
+        decoder.feed(prompt[-1:] if is_prefill else [7] * DECODED)
+        return bool(np.abs(got - decoder.logits()).max() < (0.3 if quantize else 1e-3))
+
+    timers = {"tuned": time_us}
+    if llama_cpp.is_installed():
+        rival = llama_cpp.LlamaBench(model, rig.threads or 1)
+        sizes = (LONG_PROMPT, 0, 0) if is_prefill else (0, DECODED, LONG_PROMPT)
+        timers[rival.name] = partial(rival.time_us, *sizes)
+    count = sum(x.size for name, x in model.weights.items() if name != EMBEDDING)
+    flops, moved = (2 * count * LONG_PROMPT, 0) if is_prefill else (0, DECODED * model.weight_bytes)
+    target = 0.9 if is_prefill else 1
+    return Case(
+        {"tuned": run},
+        is_right,
+        flops * (not quantize),
+        moved,
+        target,
+        most_rounds=9,
+        timers=timers,
+    )
+
+
+def _races_with_llama_cpp() -> Suite:
+    names = {True: f"prefill of {LONG_PROMPT}", False: f"{DECODED} tokens after {LONG_PROMPT}"}
+    return {
+        f"{form}, {name}": partial(against_llama_cpp, quantize, is_prefill)
+        for form, quantize in FORMATS.items()
+        for is_prefill, name in names.items()
+    }
+
+
 def against_reading(rig: Rig) -> Case:
     """The rival is the kernel that finds the ceiling, on as many bytes as the weights have."""
     threads, model = rig.threads or 1, full_size()
@@ -200,4 +261,5 @@ def suite(device: str) -> Suite:
         f"{ONE_TOKEN}, after {LONG_CONTEXT:,}": partial(against_transformers, LONG_CONTEXT, None),
     }
     cases |= {f"{ONE_TOKEN}, against memory": against_reading} if device == "cpu" else {}
+    cases |= _races_with_llama_cpp() if device == "cpu" else {}
     return cases | profile(device) | switches(device) | small_switches(device)

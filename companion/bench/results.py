@@ -15,7 +15,7 @@ MAX_FILE_BYTES = 16 << 20  # a run of every topic takes well under one megabyte
 
 def is_peer(contender: str) -> bool:
     """A library may enter several forms, each named after it."""
-    return contender.startswith(("NumPy", "PyTorch", "CuPy"))
+    return contender.startswith(("NumPy", "PyTorch", "CuPy", "llama.cpp"))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ import numpy as np
 
 from companion.bench.results import Ceilings, Measurement
 from companion.bench.schema import MAX_ROUNDS
-from companion.hardware.timing import Call, Times, race_on_cpu
+from companion.hardware.timing import Call, Times, alternate, race_on_cpu
 
 LIMIT = "the limit"
 CHECKED = "tuned, checked"  # a contender that waits for the GPU, which a graph cannot record
@@ -57,6 +57,7 @@ class Case:
     by_wall_clock: bool = False  # on a GPU too: each call is launched, and then waited for
     limit_us: float | None = None  # for a target that is a time. It stands in as the rival
     most_rounds: int = MAX_ROUNDS  # for a rival that takes seconds
+    timers: Mapping[str, Callable[[], float]] | None = None  # in µs, if a rival has its own clock
 
 
 # A case is built only when its turn comes, so that one at a time is in memory.
@@ -78,7 +79,9 @@ def measure(rig: Rig, topic: str, name: str, case: Case, rounds: int) -> Measure
         if not case.is_right(contender):
             raise RuntimeError(f"{contender} gives a wrong result on '{name}', so it was not timed")
     rounds, target, against = min(rounds, case.most_rounds), case.target, case.against
-    if case.by_wall_clock and rig.device == "gpu":
+    if case.timers:
+        times = alternate(case.timers, rounds)
+    elif case.by_wall_clock and rig.device == "gpu":
         waited = {who: partial(_and_wait, rig, call) for who, call in case.contenders.items()}
         times = race_on_cpu(waited, rounds)
     else:

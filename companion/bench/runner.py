@@ -11,7 +11,7 @@ from importlib.metadata import version
 
 import numba
 
-from companion.bench import emulator, fusion, gemm, model, reduce, scatter, super_kernel
+from companion.bench import emulator, fusion, gemm, llama_cpp, model, reduce, scatter, super_kernel
 from companion.bench.cpu import CpuRig
 from companion.bench.results import Run
 from companion.bench.rig import Rig, Suite, measure
@@ -87,6 +87,8 @@ def run_topics(topics: Sequence[str], device: str) -> Run:
 
         with GpuRig() as rig:
             return _run_on(rig, topics)
+    if "model" in topics and not llama_cpp.is_installed():
+        print(f"{llama_cpp.PROGRAM} is not on the PATH, so llama.cpp is left out.", file=sys.stderr)
     runs = [_run_on_cpu(topics, threads) for threads in sorted({1, numba.config.NUMBA_NUM_THREADS})]
     return replace(
         runs[0],

@@ -6,10 +6,15 @@ from companion import llama
 
 
 def generate(
-    prompt: str, model: str | None, max_tokens: int, device: str, chat: bool = False
+    prompt: str,
+    model: str | None,
+    max_tokens: int,
+    device: str,
+    chat: bool = False,
+    quantize: str | None = None,
 ) -> int:
     write = llama.chat if chat else llama.generate
-    text = write(llama.load(model), prompt, max_tokens, device)
+    text = write(llama.load(model, quantize=quantize), prompt, max_tokens, device)
     print(text)
     if max_tokens and not text.strip():
         advice = "" if chat else " If it is an instruct model and that is a question, add --chat."

@@ -47,8 +47,10 @@ def _rope_into_cache(group: Group) -> Call:
     turned, _, set_rows = group
     row, step = set_rows.view.strides
     heads = set_rows.view._replace(shape=turned.shape, strides=(row, turned.shape[2] * step, step))
-    into = {"rows": set_rows.operands[1].view, "row_count": set_rows.shape[0]}
-    return rope.call(heads, *ops.views(turned.operands), **turned.settings, **into)
+    return rope.call(
+        heads, *ops.views(turned.operands), mode=turned.settings["mode"],
+        rows=set_rows.operands[1].view, row_count=set_rows.shape[0],
+    )  # fmt: skip
 
 
 def _product_into_cache(group: Group) -> Call:

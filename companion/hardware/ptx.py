@@ -151,6 +151,16 @@ def as_pointer(_: Any, values: Any) -> Any:
     return pointer(values), emit
 
 
+@intrinsic
+def start_of(_: Any, array: Any) -> Any:
+    """A pointer, which a device function may return where it may not return a shared array."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.make_array(array)(context, builder, args[0]).data
+
+    return types.CPointer(array.dtype)(array), emit
+
+
 def one_of(functions: Sequence[Any]) -> Any:
     """`run(number, argument)`, which is `functions[number](argument)`, as a switch."""
 

@@ -50,7 +50,9 @@ def in_one_call(works: Sequence[Work], may_share: bool) -> Callable[[], None]:
     shares = cache(lambda threads: shares_of(works, threads))
 
     def share_out(threads: int) -> None:
-        _work_together(shares(threads), threads, _GIVE_WAY)
+        _work_together(
+            shares(threads), np.zeros(3 * CACHE_LINE_BYTES, np.uint8), threads, _GIVE_WAY
+        )
 
     def run() -> None:
         if most_threads < 2 or not run_on_threads(most_threads, share_out):
@@ -99,10 +101,13 @@ def _work_alone(shares: np.ndarray) -> None:
 
 
 @compiled
-def _take_shares(shares: np.ndarray, claimed: int, done: int, give_way: int) -> None:
-    """`claimed` and `done` are the addresses of two counters."""
-    spins = 0
-    while (i := _read(claimed)) < len(shares):
+def _take_shares(shares: np.ndarray, counters: np.ndarray, give_way: int) -> None:
+    claimed = np.intp(counters.ctypes.data) + CACHE_LINE_BYTES  # on a line with nothing else
+    done, spins = claimed + 8, 0
+    while True:
+        i = _read(claimed)
+        if i == len(shares):
+            return
         while _read(done) < shares[i, EARLIER]:
             spins += 1
             if spins > SPINS:
@@ -114,8 +119,6 @@ def _take_shares(shares: np.ndarray, claimed: int, done: int, give_way: int) -> 
 
 
 @threaded
-def _work_together(shares: np.ndarray, threads: int, give_way: int) -> None:
-    counters = np.full(CACHE_LINE_BYTES, 0, np.int64)
+def _work_together(shares: np.ndarray, counters: np.ndarray, threads: int, give_way: int) -> None:
     for _ in numba.prange(threads):
-        claimed = np.intp(counters.ctypes.data) + CACHE_LINE_BYTES
-        _take_shares(shares, claimed, claimed + 8, give_way)
+        _take_shares(shares, counters, give_way)

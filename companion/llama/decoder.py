@@ -3,18 +3,21 @@
 import math
 import reprlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from companion.graph import Graph, Program
+from companion.graph import Graph, Program, Tensor
 from companion.graph.program import DEVICES
 from companion.kernels import arguments
 from companion.kernels.arguments import Array
+from companion.kernels.formats.matrix import Quantized
 from companion.kernels.reduce import reduce
 from companion.kernels.scatter import scatter_reduce
+from companion.llama import network
 from companion.llama.changes import REPLAY, SUPER_KERNEL, Changes
-from companion.llama.model import Model, as_model
-from companion.llama.network import Places, cache_name, cache_shape, logits_after
+from companion.llama.model import EMBEDDING, FINAL_NORM, Model, as_model
+from companion.llama.network import Places, as_inputs, cache_name, cache_shape
 
 PREFILL_TOKENS = 256  # at a time, which bounds the intermediates' memory
 LOGITS_A_ROW = 32  # the best logit is found in two steps: its row, and then its place there
@@ -49,30 +52,37 @@ class Decoder:
         self._device = place = arguments.choose("device", device, DEVICES)()
         self._open_queue, launches = place.queues({}), changes.launches_on(device)
 
-        rows, shape = -(-config.vocabulary // LOGITS_A_ROW), cache_shape(model, self.context)
+        rows, shape = -(-config.vocabulary // LOGITS_A_ROW), cache_shape(config, self.context)
         self._rows = place.put(np.full((rows, LOGITS_A_ROW), -np.inf, np.float32))
         self._row_maxima = place.put(np.zeros(rows, np.float32))
         self._logits = self._rows.reshape(self._rows.size)[(slice(config.vocabulary),)]
         self._counts = place.put(np.zeros(config.vocabulary, np.float32))
         self._ones = place.put(np.ones(PREFILL_TOKENS, np.float32))
         self._places = place.put(np.ones(len(Places._fields), np.int64))
-        self._inputs = {name: place.put(values) for name, values in model.weights.items()}
+        self._inputs = {name: self._put(values) for name, values in model.weights.items()}
         self._inputs |= {
             cache_name(i): place.put(np.zeros(shape, np.float32)) for i in range(config.layers)
         }
-        self._inputs |= {"counts": self._counts} if self.penalty else {}
+        self._inputs |= {"counts": self._counts}
 
         with (g := Graph()).scope("token" if launches == SUPER_KERNEL else None):
             places = g.input("places", self._places.shape, np.int64)
-            self.program = self._compile(g, Places(*(places[i : i + 1] for i in range(5))))
+            stored, at = as_inputs(g, self._inputs), Places(*(places[i : i + 1] for i in range(5)))
+            logits = network.logits_after(g, config, stored, at)
+            self.program = self._compile(self._penalised(logits, stored["counts"]))
         inputs = self._inputs | {"places": self._places}
         self.step = self.program.bind(inputs, [self._logits], replay=launches == REPLAY)
 
-    def _compile(self, g: Graph, at: Places) -> Program:
-        logits = logits_after(g, self.model, self.context, at)
-        if self.penalty:
-            logits = logits - g.scale(g.input("counts", logits.shape), self.penalty)
-        return g.compile([logits], device=self._device.name, patterns=self.changes.patterns)
+    def _put(self, weights: np.ndarray | Quantized) -> Array:
+        if isinstance(weights, Quantized):
+            return replace(weights, blocks=self._device.put(weights.blocks))
+        return self._device.put(weights)
+
+    def _penalised(self, logits: Tensor, counts: Tensor) -> Tensor:
+        return logits - logits.graph.scale(counts, self.penalty) if self.penalty else logits
+
+    def _compile(self, y: Tensor) -> Program:
+        return y.graph.compile([y], device=self._device.name, patterns=self.changes.patterns)
 
     def feed(self, tokens: Sequence[int]) -> None:
         """Add tokens to the text. Several at once share each reading of the weights.
@@ -99,9 +109,31 @@ class Decoder:
             self.step()
         else:
             self._count(self._device.put(at.tokens))
-            g = Graph()  # its positions are constants, so it knows where their rows lie
-            program = self._compile(g, Places(*(g.constant(each) for each in at)))
-            program(self._inputs, [self._logits])
+            self._prefill(at)
+
+    def _prefill(self, at: Places) -> None:
+        """The positions are constants, so that a graph knows where their rows lie. So it is planned
+        afresh each time, but for one layer only, and run with each layer's weights in turn.
+        """
+        config = self.model.config
+        programs: dict[tuple, Program] = {}  # a file may hold its layers in different types
+        x, y = (
+            self._device.put(np.zeros((len(at.tokens), config.width), np.float32)) for _ in "xy"
+        )
+        g, inputs = Graph(), {EMBEDDING: self._inputs[EMBEDDING]}
+        self._compile(g.get_rows(as_inputs(g, inputs)[EMBEDDING], at.tokens))(inputs, [x])
+        for i in range(config.layers):
+            inputs = network.of_layer(config, i, self._inputs) | {"x": x}
+            if (types := tuple(each.dtype for each in inputs.values())) not in programs:
+                own, places = as_inputs(g := Graph(), inputs), Places(*map(g.constant, at))
+                programs[types] = self._compile(network.layer(g, config, own, own["x"], places))
+            programs[types](inputs, [y])
+            x, y = y, x
+        names = FINAL_NORM, network.head_name(config), "counts"
+        inputs = {name: self._inputs[name] for name in names} | {"x": x}
+        stored = as_inputs(g := Graph(), inputs)
+        logits = network.scores(g, config, stored, stored["x"])
+        self._compile(self._penalised(logits, stored["counts"]))(inputs, [self._logits])
 
     def _recover(self) -> None:
         """Put back the counts and logits that an unfinished feed has changed.

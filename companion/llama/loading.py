@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from companion.kernels import arguments
+from companion.kernels.formats.matrix import format_named
 from companion.llama.chat_template import ChatTemplate
 from companion.llama.files import Download, Folder
-from companion.llama.model import Config, Model, seeded
+from companion.llama.model import Config, Model, as_stored, check_quantisable, seeded
 from companion.llama.weights import as_file_name, read_weights
 
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -74,15 +75,20 @@ def _folder(name: str, timeout_s: float) -> Folder:
     return Folder(path) if path.is_dir() else Download(name, timeout_s)
 
 
-def load(name: str | os.PathLike | None = None, *, timeout_s: float = 30) -> Model:
+def load(
+    name: str | os.PathLike | None = None, *, timeout_s: float = 30, quantize: str | None = None
+) -> Model:
     """A model by its folder or its name on Hugging Face. With no name, the small seeded one.
 
-    A download ends with an error once it has received nothing for `timeout_s` seconds.
+    A download ends with an error once it has received nothing for `timeout_s` seconds. `quantize`
+    names a format for its matrices, such as "q4_0".
     """
     if not 0 < (timeout_s := arguments.as_real("timeout_s", timeout_s)) < math.inf:
         raise ValueError(f"timeout_s is {timeout_s}; it must be finite, and above 0")
     if name is None:
-        return seeded()
+        return seeded(quantize=quantize)
+    if quantize is not None:
+        format_named(quantize, "quantize")
     if not all(map(importlib.util.find_spec, EXTRA)):
         raise RuntimeError(
             "a trained model needs the model extra, which is not installed. Leave out the name to "
@@ -92,11 +98,14 @@ def load(name: str | os.PathLike | None = None, *, timeout_s: float = 30) -> Mod
         )
     folder = _folder(os.fspath(name).strip(), timeout_s)
     config, weights_file = folder.read("config.json", _config)  # first, so that a refusal is quick
+    check_quantisable(config, quantize)
     tokenizer, template = folder.read("tokenizer.json", _tokenizer), ChatTemplate.of(folder)
     settings = filter(folder.find, ("generation_config.json", "config.json"))  # the first wins
     stops = next(filter(None, (folder.read(file, _stops) for file in settings)), frozenset[int]())
     config, weights = read_weights(folder, config, weights_file)
     folder.finish()
+    for key, values in weights.items():  # one at a time, so that each original can be freed
+        weights[key] = as_stored(key, values, quantize)
 
     def encode(text: str, add_special_tokens: bool = True) -> list[int]:
         return tokenizer.encode(

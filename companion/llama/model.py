@@ -3,11 +3,13 @@
 import string
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
 from companion.hardware.floats import BFLOAT16
 from companion.kernels import arguments
+from companion.kernels.formats import matrix
 
 EMBEDDING, FINAL_NORM, HEAD = "model.embed_tokens.weight", "model.norm.weight", "lm_head.weight"
 LETTERS = (string.ascii_lowercase + " ").encode()
@@ -36,17 +38,20 @@ class Config:
         if self.heads % self.shared_heads:
             raise ValueError(f"shared_heads is {self.shared_heads}; it must divide {self.heads}")
 
-    def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Each weight, as Hugging Face names and stores it: a row for each result of a product."""
+    def layer_shapes(self) -> dict[str, tuple[int, ...]]:
         width, hidden = self.width, self.hidden
         queries, kept = self.heads * self.head_size, self.shared_heads * self.head_size
-        layer = {
+        return {
             "input_layernorm": (width,), "post_attention_layernorm": (width,),
             "self_attn.q_proj": (queries, width), "self_attn.o_proj": (width, queries),
             "self_attn.k_proj": (kept, width), "self_attn.v_proj": (kept, width),
             "mlp.gate_proj": (hidden, width), "mlp.up_proj": (hidden, width),
             "mlp.down_proj": (width, hidden),
         }  # fmt: skip
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Each weight, as Hugging Face names and stores it: a row for each result of a product."""
+        layer, width = self.layer_shapes(), self.width
         shapes = {weight_name(i, part): layer[part] for i in range(self.layers) for part in layer}
         shapes |= {EMBEDDING: (self.vocabulary, width), FINAL_NORM: (width,)}
         return shapes if self.is_tied else shapes | {HEAD: shapes[EMBEDDING]}
@@ -63,7 +68,7 @@ def weight_name(layer: int, part: str) -> str:
 @dataclass(frozen=True, repr=False, eq=False)
 class Model:
     config: Config
-    weights: Mapping[str, np.ndarray]  # the matrices are bfloat16, and the norms' vectors float32
+    weights: Mapping[str, Any]  # matrices are bfloat16 or `Quantized`; the norms' vectors float32
     encode: Callable[[str], list[int]]
     decode: Callable[[Sequence[int]], str]
     stops: frozenset[int] = frozenset()  # the tokens that end a text
@@ -88,6 +93,25 @@ def as_model(model: object) -> Model:
     return model
 
 
+def check_quantisable(config: Config, quantize: str | None) -> None:
+    size = 1 if quantize is None else matrix.format_named(quantize, "quantize").block_size
+    for name, shape in config.shapes().items():
+        if len(shape) == 2 and shape[1] % size:
+            raise ValueError(
+                f"{name} has rows of {shape[1]}; to be quantised, they must be a multiple of {size}"
+            )
+
+
+def as_stored(name: str, values: np.ndarray, quantize: str | None) -> Any:
+    """Every matrix is quantised, the embedding too."""
+    if quantize is None or values.ndim != 2:
+        return values
+    try:
+        return matrix.quantize(values, quantize)
+    except ValueError as error:
+        raise ValueError(f"{name} cannot be quantised: {error}") from None
+
+
 def _random_weight(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
     """A product keeps its input's scale. One byte picks each value, which is quick."""
     if len(shape) == 1:
@@ -96,14 +120,15 @@ def _random_weight(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarr
     return levels.astype(BFLOAT16)[rng.integers(256, size=shape, dtype=np.uint8)]
 
 
-def seeded(config: Config = SMALL, seed: int = 0) -> Model:
+def seeded(config: Config = SMALL, seed: int = 0, *, quantize: str | None = None) -> Model:
     """Random weights. It does a trained model's work, and writes nonsense. A token is a byte."""
     if config.vocabulary < 256:
         raise ValueError(f"vocabulary is {config.vocabulary}; it must hold the 256 bytes")
-    rng = np.random.default_rng(seed)
+    check_quantisable(config, quantize)
+    rng, shapes = np.random.default_rng(seed), config.shapes().items()
     return Model(
         config,
-        {name: _random_weight(rng, shape) for name, shape in config.shapes().items()},
+        {name: as_stored(name, _random_weight(rng, shape), quantize) for name, shape in shapes},
         encode=lambda text: list(text.encode()),
         decode=lambda tokens: bytes(LETTERS[token % len(LETTERS)] for token in tokens).decode(),
     )

@@ -4,13 +4,13 @@ Weights are inputs, so that every graph shares one copy. So is each layer's cach
 has the keys of position p, and row 2p + 1 its values: each is a band, with the other as its gap.
 """
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from companion.graph import Graph, Tensor
-from companion.llama.model import EMBEDDING, FINAL_NORM, HEAD, Model, weight_name
+from companion.llama.model import EMBEDDING, FINAL_NORM, HEAD, Config, weight_name
 
 
 class Places(NamedTuple):
@@ -32,14 +32,25 @@ def cache_name(layer: int) -> str:
     return f"cache {layer}"
 
 
-def cache_shape(model: Model, context: int) -> tuple[int, int]:
-    return 2 * context, model.config.shared_heads * model.config.head_size
+def cache_shape(config: Config, context: int) -> tuple[int, int]:
+    return 2 * context, config.shared_heads * config.head_size
 
 
-def _layer(
-    g: Graph, model: Model, weight: Callable[[str], Tensor], cache: Tensor, x: Tensor, at: Places
-) -> Tensor:
-    config, tokens = model.config, x.shape[0]
+def as_inputs(g: Graph, arrays: Mapping[str, Any]) -> dict[str, Tensor]:
+    return {name: g.input(name, x.shape, x.dtype) for name, x in arrays.items()}
+
+
+def of_layer(config: Config, i: int, everything: Mapping[str, Any]) -> dict[str, Any]:
+    """That layer's weights and cache, under names that are the same for every layer."""
+    weights = {part: everything[weight_name(i, part)] for part in config.layer_shapes()}
+    return weights | {"cache": everything[cache_name(i)]}
+
+
+def layer(g: Graph, config: Config, own: Mapping[str, Tensor], x: Tensor, at: Places) -> Tensor:
+    tokens, cache = x.shape[0], own["cache"]
+
+    def weight(part: str) -> Tensor:
+        return own[part].T
 
     def rotated(heads: Tensor) -> Tensor:
         return g.rope(
@@ -63,12 +74,19 @@ def _layer(
     return gated @ weight("mlp.down_proj") + x
 
 
-def logits_after(g: Graph, model: Model, context: int, at: Places) -> Tensor:
-    """Adds those tokens to the caches, and scores each token that might follow the last."""
-    stored = {name: g.input(name, x.shape, x.dtype) for name, x in model.weights.items()}
+def scores(g: Graph, config: Config, stored: Mapping[str, Tensor], x: Tensor) -> Tensor:
+    """Of each token that might follow the last."""
+    normed = g.rms_norm(x[-1], config.eps) * stored[FINAL_NORM]
+    return normed @ stored[head_name(config)].T
+
+
+def head_name(config: Config) -> str:
+    return EMBEDDING if config.is_tied else HEAD
+
+
+def logits_after(g: Graph, config: Config, stored: Mapping[str, Tensor], at: Places) -> Tensor:
+    """The whole model: it adds those tokens to the caches, and scores the next."""
     x = g.get_rows(stored[EMBEDDING], at.tokens)
-    for i in range(model.config.layers):
-        cache = g.input(cache_name(i), cache_shape(model, context))
-        x = _layer(g, model, lambda part, i=i: stored[weight_name(i, part)].T, cache, x, at)  # type: ignore[misc]
-    normed = g.rms_norm(x[-1], model.config.eps) * stored[FINAL_NORM]
-    return normed @ stored[EMBEDDING if model.config.is_tied else HEAD].T
+    for i in range(config.layers):
+        x = layer(g, config, of_layer(config, i, stored), x, at)
+    return scores(g, config, stored, x)

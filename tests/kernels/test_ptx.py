@@ -7,9 +7,12 @@ from numba import boolean, float32, float64, int16, int32, int64, types, uint16
 from companion.bench import gpu as ceilings
 from companion.hardware.cuda import CAN_COMPILE
 from companion.kernels.combining import AMAX, MEAN, SUM
+from companion.kernels.formats import iq4_nl
 from companion.kernels.gemm import gpu_passes, gpu_small, gpu_steps, gpu_tiled
-from companion.kernels.nn import calls, formulas, gpu_attention, gpu_rows, gpu_super
-from companion.kernels.nn import gpu as nn
+from companion.kernels.nn import formulas, gpu_super, jobs
+from companion.kernels.nn.gpu import alone
+from companion.kernels.nn.ops import attention, elementwise, matmul, rms_norm, rope
+from companion.kernels.nn.ops.attention.gpu import attend
 from companion.kernels.reduce import gpu_dense, gpu_planned
 from companion.kernels.scatter import gpu_global, gpu_shared
 from companion.kernels.statistics import gpu as statistics
@@ -56,37 +59,32 @@ def axes(dtype, rank=1):
     return dtype[::1], int64, *[steps] * 4, dtype[::1], int64, steps
 
 
-def job(operands):
-    return (types.UniTuple(int64, calls.VIEWS + calls.VIEW_FIELDS * (1 + operands)),)
+def op(file, function, values=0):
+    """`values` is how many its formula takes."""
+    length = max(jobs.places_of(file.KERNEL).values()) + max(1, jobs.OPERAND_WORDS * values)
+    return alone(file.KERNEL, function), (types.UniTuple(int64, length),)
 
 
 FLOAT, COUNTS = np.dtype("f4"), [int64] * 4
+SILU_TIMES, BIASED = formulas.gated(formulas.silu), formulas.with_biases(formulas.swiglu)
 KERNELS = {
     "graph silu times": (
-        nn.kernel_for(
-            gpu_rows.elementwise(formulas.gated(formulas.silu), 2, True, calls.ELEMENTWISE)
-        ),
-        job(2),
+        *op(elementwise, elementwise.on_gpu(SILU_TIMES, 2, True), 2),
         ["ld.v4", "st.v4"],
     ),
     "graph norm": (
-        nn.kernel_for(gpu_rows.normalised(formulas.norm_mul_add, 3, True)),
-        job(3),
+        *op(rms_norm, rms_norm.on_gpu(formulas.norm_mul_add, 3, True), 3),
         ["ld.v4", "st.v4", "shfl.sync"],
     ),
-    "graph rope, whose angle is float64": (
-        nn.kernel_for(gpu_rows.elementwise(formulas.rotate, 5, False, calls.INDEXED)),
-        job(6),
-        ["mul.f64"],
+    "graph rope, whose angle is float64": (*op(rope, rope.on_gpu()), ["mul.f64"]),
+    "graph glu": (*op(matmul, matmul.on_gpu(BIASED, 4, 2, FLOAT, True), 4), ["ld.v4", "shfl.sync"]),
+    "graph iq4_nl": (
+        *op(matmul, matmul.on_gpu(formulas.copy, 1, 1, iq4_nl.FORMAT.dtype, False), 1),
+        ["dp4a", "prmt", "ld.shared.v4"],
     ),
-    "graph glu": (
-        nn.kernel_for(gpu_rows.matvec(formulas.with_biases(formulas.swiglu), 4, True, 2)),
-        job(5),
-        ["ld.v4", "shfl.sync"],
-    ),
-    "graph attention": (nn.kernel_for(gpu_attention.attend), job(4), ["st.shared"]),
+    "graph attention": (*op(attention, attend), ["st.shared"]),
     "super kernel, whose rotation is float64": (
-        gpu_super.walk_table,
+        gpu_super.walker(gpu_super.ALWAYS),
         (int64, int64),
         ["cudaCGSynchronize", "ld.shared"],
     ),

@@ -7,7 +7,9 @@ def logits(model, tokens):
     """After each of the tokens."""
     c, count = model.config, len(tokens)
     weights = {
-        name.removeprefix("model.").removesuffix(".weight"): x.astype(np.float64)
+        name.removeprefix("model.").removesuffix(".weight"): getattr(
+            x, "dequantize", lambda x=x: x
+        )().astype(np.float64)
         for name, x in model.weights.items()
     }
     angles = np.outer(

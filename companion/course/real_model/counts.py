@@ -11,9 +11,9 @@ from companion.course.reading import Markdown
 from companion.graph import Graph, Program
 from companion.graph.walk import Dispatch
 from companion.hardware.floats import BFLOAT16
-from companion.llama import SMOLLM2_SIZES, Changes, Config, Model
+from companion.llama import SMOLLM2_SIZES, Changes, Config
 from companion.llama.decoder import ALL_ON
-from companion.llama.network import Places, logits_after
+from companion.llama.network import Places, cache_name, cache_shape, logits_after
 
 
 @cache
@@ -22,16 +22,18 @@ def program(
     config: Config = SMOLLM2_SIZES,
 ) -> Program:  # fmt: skip
     """What a `Decoder` runs to add `tokens` to a text of `earlier` ones, with no super kernel."""
-    hollow = {
-        name: np.broadcast_to(np.zeros((), BFLOAT16 if len(shape) == 2 else np.float32), shape)
+    g = Graph()
+    stored = {
+        name: g.input(name, shape, BFLOAT16 if len(shape) == 2 else np.float32)
         for name, shape in config.shapes().items()
     }
-    model, g = Model(config, hollow, encode=lambda _: [], decode=str), Graph()
+    for name in map(cache_name, range(config.layers)):
+        stored[name] = g.input(name, cache_shape(config, earlier + tokens))
     if tokens == 1:
         at = Places(*(g.input(name, (1,), np.int64) for name in Places._fields))
     else:
         at = Places(*map(g.constant, Places.of(np.zeros(tokens, np.int64), earlier)))
-    return g.compile([logits_after(g, model, earlier + tokens, at)], patterns=changes.patterns)
+    return g.compile([logits_after(g, config, stored, at)], patterns=changes.patterns)
 
 
 def one_layer() -> Program:

@@ -14,7 +14,7 @@ from companion.hardware.cuda import cuda, device_function
 from companion.hardware.floats import bits_type
 from companion.hardware.gpu_bytes import dp4a, shift_across
 from companion.hardware.limits import ALL_LANES, WARP
-from companion.hardware.ptx import convert, each, load4, values_at
+from companion.hardware.ptx import convert, each, load4, start_of, values_at
 from companion.kernels.combining import SUM
 from companion.kernels.formats.description import BLOCK_SIZE, Blocks, Floats
 from companion.kernels.reduce.gpu_block import whole_warp
@@ -71,7 +71,7 @@ def _of_floats(form: Floats, in_fours: bool) -> Product:
 @device_function
 def _staged() -> Any:
     """Each block's low 16 integers, then each block's high 16, then the scales' bits."""
-    return cuda.shared.array(STAGED_WORDS, np.int32, alignment=16)
+    return start_of(cuda.shared.array(STAGED_WORDS, np.int32, alignment=16))
 
 
 @device_function
@@ -93,7 +93,7 @@ def _stage(x: int, x_step: int, blocks: int) -> None:
             largest = max(largest, cuda.shfl_xor_sync(ALL_LANES, largest, distance))
         scale = np.float32(np.int32(largest).view(np.float32) * np.float32(1 / 127))
         inverse = np.float32(1) / scale if scale > np.float32(2**-126) else np.float32(0)
-        packed = 0
+        packed: Any = 0
         for k in range(4):
             packed |= (np.float32(values[k] * inverse + ROUNDER).view(np.int32) & 255) << 8 * k
         if word < words:
@@ -181,7 +181,7 @@ def product_for(form: Floats | Blocks, in_fours: bool = False) -> Product:
 
 @cache
 def value_reader(form: Blocks) -> Any:
-    """`read(_, row, column)` decodes one value. It suits a few rows, and is too slow for a product."""
+    """`read(_, row, column)` decodes one value. It is too slow for a product."""
     integers, block_bytes = form.integers, form.block_bytes
 
     @device_function

@@ -124,7 +124,7 @@ def _encoded(matrix: np.ndarray, form: Blocks) -> np.ndarray:
 
 
 def quantize(matrix: Any, format: str) -> Quantized:
-    """`matrix` as "q8_0", "q4_0" or "iq4_nl", on its own device. Multiply by it as `gemm(a, w.T)`."""
+    """`matrix` as "q8_0", "q4_0" or "iq4_nl", on its own device. Use it as `gemm(a, w.T)`."""
     form, array = format_named(format), arguments.preview("matrix", matrix)
     if array.ndim != 2 or array.shape[1] % BLOCK_SIZE:
         raise ValueError(

@@ -9,7 +9,7 @@ from companion.kernels.formats.description import Blocks, extremes, inverse, two
 
 
 def encode(blocks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The levels reach further below zero, so the scale takes the sign that puts the extreme there."""
+    """The levels reach further below zero, so the scale's sign puts the extreme there."""
     scales = extremes(blocks) / -8
     nibbles = (blocks * inverse(scales) + 8.5).astype(np.uint8)
     return scales, two_to_a_byte(np.minimum(nibbles, 15))

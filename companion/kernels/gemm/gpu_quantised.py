@@ -52,6 +52,6 @@ def multiply(
     (m, k), n = a.shape, c.shape[1]
     across = min(-(-n // WARPS), -(-ENOUGH_BLOCKS // m))
     queue.launch(
-        kernel_for(form), m * across, THREADS, a.address, a.strides, blocks.address, blocks.shape[1],
-        c.address, c.strides, n, k, across, np.float32(alpha), np.float32(beta),
+        kernel_for(form), m * across, THREADS, a.address, a.strides, blocks.address,
+        blocks.shape[1], c.address, c.strides, n, k, across, np.float32(alpha), np.float32(beta),
     )  # fmt: skip

@@ -27,7 +27,7 @@ def _compiled(kernel: Kernel, function: Callable[..., None]) -> JobKernel:
 
 
 class Passes:
-    """Making one compiles what the call needs. It reads `job` afresh, so its addresses may change."""
+    """Making one compiles the call. It reads `job` afresh, so its addresses may change."""
 
     def __init__(self, call: Call, job: np.ndarray, cost_of_a_thread: int = COST_OF_WAKING) -> None:
         passes = call.kernel.on_cpu(call, Layout.of(call))

@@ -46,7 +46,7 @@ def write(result: Operand, start: int, column: int, value: Any) -> None:
 
 
 @device_function
-def row_and_column(at: int, result: Operand) -> tuple[int, int]:
+def row_and_column(at: int, result: Operand) -> tuple[Any, Any]:
     row = np.int64(np.uint64(at) // np.uint64(result.width)) if result.rows > 1 else 0
     return row, at - row * result.width
 

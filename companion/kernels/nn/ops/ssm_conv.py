@@ -1,4 +1,4 @@
-"""A short filter for each channel. It needs no kernel: it is element-wise, on shifted views of x."""
+"""A short filter for each channel. It is element-wise on shifted views of x, so has no kernel."""
 
 import numpy as np
 

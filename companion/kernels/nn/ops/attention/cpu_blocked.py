@@ -139,7 +139,8 @@ def kernel_for(dtype: np.dtype) -> Any:
                 if is_nan:  # perhaps only from 0 times a later token's NaN, which it must not see
                     query = row_start(queries, rows[lane])
                     total = sum_keys(
-                        query, own_keys, own_values, stride, width, factor, 0, seen[lane], scores, target
+                        query, own_keys, own_values, stride, width, factor, 0, seen[lane],
+                        scores, target,
                     )[1]  # fmt: skip
                 for j in range(width):
                     target[j] /= total

@@ -97,8 +97,9 @@ def kernel_for(dtype: np.dtype) -> Any:
             seen = keys_seen(values_at(row_start(counts, row), np.int64)[0], extra, capacity)
             sums = _part(scratch, row, part, width)
             sums[width], sums[width + 1] = sum_keys(
-                row_start(queries, row), row_start(keys, row), row_start(values, row), stride, width,
-                factor, seen * part // MOST_PARTS, seen * (part + 1) // MOST_PARTS, scores, sums,
+                row_start(queries, row), row_start(keys, row), row_start(values, row), stride,
+                width, factor, seen * part // MOST_PARTS, seen * (part + 1) // MOST_PARTS, scores,
+                sums,
             )  # fmt: skip
 
     return sum_parts
