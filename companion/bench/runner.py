@@ -11,7 +11,17 @@ from importlib.metadata import version
 
 import numba
 
-from companion.bench import emulator, fusion, gemm, llama_cpp, model, reduce, scatter, super_kernel
+from companion.bench import (
+    emulator,
+    fusion,
+    gemm,
+    llama_cpp,
+    model,
+    quantised,
+    reduce,
+    scatter,
+    super_kernel,
+)
 from companion.bench.cpu import CpuRig
 from companion.bench.results import Run
 from companion.bench.rig import Rig, Suite, measure
@@ -25,6 +35,7 @@ SUITES = {
     "fusion": fusion.suite,
     "super-kernel": super_kernel.suite,
     "model": model.suite,
+    "quantised": quantised.suite,
     "emulator": emulator.suite,
 }
 ROUNDS = 21

@@ -7,7 +7,7 @@ import pytest
 
 from companion import Graph
 from companion.graph import Pattern
-from companion.kernels.nn import calls, cpu
+from companion.kernels.nn import cpu, jobs
 from tests.devices import needs_gpu
 
 F32 = np.float32
@@ -81,7 +81,7 @@ def test_a_later_call_neither_plans_nor_compiles_nor_disturbs(monkeypatch):
     program = g.compile([g.scale(g.input("x", 4) * weights, 2)])
     weights[:] = 0
     (first,) = program({"x": [1, 2, 3, 4]})
-    monkeypatch.delattr(calls, "encode")
+    monkeypatch.delattr(jobs, "pack")
     monkeypatch.delattr(cpu, "Passes")
     with ThreadPoolExecutor(4) as pool:
         results = list(pool.map(lambda i: program({"x": [i] * 4})[0][0], range(200)))

@@ -146,3 +146,26 @@ def test_a_tiny_model_emulated():
     want = reference.logits(model, [1, 2, 1])[-1] - np.bincount([1, 2, 1], minlength=256)
     assert_allclose(decoder.logits(), want, atol=1e-4)
     assert decoder.best_token() == want.argmax()
+
+
+@each_device
+@pytest.mark.parametrize("form", ["q8_0", "q4_0", "iq4_nl"])
+@pytest.mark.parametrize("launches", [None, "separate"])
+def test_a_quantised_model_follows_its_own_weights(device, form, launches):
+    """Only the rounding of activations parts them, and the logits' spread is about 1."""
+    model = llama.seeded(Config(2, 128, 160, is_tied=True), quantize=form)
+    decoder, tokens = Decoder(model, device, changes=Changes(launches=launches)), TOKENS[:14]
+    tokens, want = [x % 256 for x in tokens], reference.logits(model, [x % 256 for x in tokens])
+    for count in 9, 1, 3, 1:
+        decoder.feed(tokens[decoder.length :][:count])
+        assert_allclose(decoder.logits(), want[decoder.length - 1], atol=0.15)
+
+
+def test_four_bits_take_under_30_percent_of_the_memory_and_a_bad_request_is_named():
+    sizes = replace(llama.SMOLLM2_SIZES, layers=1, vocabulary=1638)
+    small, large = (llama.seeded(sizes, quantize=form).weight_bytes for form in ("q4_0", None))
+    assert 0.28 < small / large < 0.3
+    with pytest.raises(ValueError, match="rows of 40; to be quantised"):
+        llama.seeded(RAGGED, quantize="q8_0")
+    with pytest.raises(ValueError, match="quantize is 'q3'"):
+        llama.load("no/such-model", quantize="q3")

@@ -12,6 +12,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from companion import llama
+from companion.cli import main
 from tests.devices import needs_gpu
 
 pytestmark = pytest.mark.slow
@@ -59,3 +60,9 @@ def test_a_question_is_answered_through_the_chat_template(model):
     asked = model.decode(model.encode_question(question))
     assert asked.startswith("system\n") and asked.endswith(f"user\n{question}\nassistant\n")
     assert "Paris" in llama.chat(model, question, 16)
+
+
+def test_four_bit_weights_still_know_it(model, capsys):
+    prompt = "The capital of France is"
+    main(["generate", prompt, "--model", RECORDED["model"], "--quantize", "Q4_0", "--max-tokens=8"])
+    assert "Paris" in capsys.readouterr().out
