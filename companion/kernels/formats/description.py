@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
@@ -36,7 +37,7 @@ class Blocks:
     def block_bytes(self) -> int:
         return SCALE_BYTES + self.code_bytes
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype:
         """Of one block."""
         return np.dtype([(self.name, f"V{self.block_bytes}")])

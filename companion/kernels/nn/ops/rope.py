@@ -22,7 +22,7 @@ from companion.kernels.nn.jobs import Operand, row_start
 from companion.kernels.nn.launches import with_threads
 
 PAIRS_AT_ONCE = 128
-ROOM = 4 * PAIRS_AT_ONCE
+AXES = 2  # token and head
 
 
 def reference(
@@ -45,7 +45,7 @@ def cosine_and_sine(position: int, frequency: Any, remainder: Any) -> tuple:
 
 @inlined
 def _index(x: Operand, row: int) -> int:
-    return values_at(row_start(x, row), np.int64)[0]
+    return values_at(row_start(x, row, AXES), np.int64)[0]
 
 
 def on_cpu(
@@ -59,19 +59,21 @@ def on_cpu(
         count = min(PAIRS_AT_ONCE, result.width - pair)
         rates = values_at(frequencies.address + 4 * pair, np.float32)
         small = values_at(remainders.address + 4 * pair, np.float32)
+        position = 0
         for row in range(first, last):
-            position = _index(positions, row)
-            if row == first or position != _index(positions, row - 1):
+            previous, position = position, _index(positions, row)
+            if row == first or position != previous:
                 for j in range(count):
                     cosines[j], sines[j] = cosine_and_sine(position, rates[j], small[j])
-            source = row_start(x, row) + pair * x.step
+            source = row_start(x, row, AXES) + pair * x.step
             widen(x, source, count, ones)
             widen(x, source + x_gap, count, others)
             for j in range(count):
                 one, other = ones[j], others[j]
                 ones[j] = one * cosines[j] - other * sines[j]
                 others[j] = other * cosines[j] + one * sines[j]
-            target = row_start(result, row) + _index(rows, row) * row_bytes + pair * result.step
+            target = row_start(result, row, AXES) + _index(rows, row) * row_bytes
+            target += pair * result.step
             narrow(ones, count, result, target)
             narrow(others, count, result, target + result_gap)
 
@@ -92,17 +94,17 @@ def on_gpu() -> Any:
         while at < result.rows * result.width:
             row, pair = row_and_column(at, result)
             cosine, sine = cosine_and_sine(
-                ptx.values_at(row_start(positions, row, 2), np.int64)[0],
+                ptx.values_at(row_start(positions, row, AXES), np.int64)[0],
                 ptx.values_at(frequencies.address, np.float32)[pair],
                 ptx.values_at(remainders.address, np.float32)[pair],
             )
             source, place = (
-                row_start(x, row, 2),
-                ptx.values_at(row_start(rows, row, 2), np.int64)[0],
+                row_start(x, row, AXES),
+                ptx.values_at(row_start(rows, row, AXES), np.int64)[0],
             )
             one, other = read(x, source, pair), read(x, source + x_gap, pair)
             if row_count == 0 or 0 <= place < row_count:
-                target = row_start(result, row, 2) + place * row_bytes
+                target = row_start(result, row, AXES) + place * row_bytes
                 write(result, target, pair, one * cosine - other * sine)
                 write(result, target + result_gap, pair, other * cosine + one * sine)
             at += cuda.gridsize(1)
