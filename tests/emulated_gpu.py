@@ -116,10 +116,20 @@ def _variant(kernel, kinds, device):
     ), kinds
 
 
+def _without_nesting(kinds):
+    """A NamedTuple's fields take its place."""
+    for kind in kinds:
+        if isinstance(kind, tuple):
+            _, fields = kind
+            yield from _without_nesting(fields)
+        else:
+            yield kind
+
+
 def _launch(stream, config, variant, *values):
     """Each address becomes an array again, so that a kernel is held to the span it was given."""
     (kernel, kinds), values, place = variant, list(values), 0
-    for kind in kinds:
+    for kind in _without_nesting(kinds):
         if is_array := isinstance(kind, np.dtype):
             values[place + 4] = _array_at(values[place + 4], values[place + 2], kind)
         place += 7 if is_array else kind if isinstance(kind, int) else 1

@@ -25,6 +25,9 @@ class Span:
 def _numba_type(kind: Any) -> Any:
     if isinstance(kind, np.dtype):
         return numba.from_dtype(kind)[::1]
+    if isinstance(kind, tuple):
+        named_tuple, fields = kind
+        return numba.types.BaseTuple.from_types([*map(_numba_type, fields)], named_tuple)
     if isinstance(kind, int):
         return numba.types.UniTuple(numba.int64, kind)
     return numba.from_dtype(np.dtype(kind))
@@ -36,26 +39,43 @@ def _variant(kernel: Any, kinds: tuple, device: int) -> Any:
     return kernel.compile(tuple(map(_numba_type, kinds))).library.get_cufunc().kernel
 
 
+def _flatten(args: tuple, values: list[Any]) -> tuple:
+    """Append the kernel's parameters to `values`, in numba's order, and give the kinds of `args`.
+
+    A kind stands for a numba type, which would be too slow to build at every launch. It is a Span's
+    dtype, a plain tuple's length, a scalar's class, or a NamedTuple's class and its fields' kinds.
+    """
+    kinds: list[Any] = []
+    for arg in args:
+        kind: Any = type(arg)
+        if kind is int:  # the commonest, so it skips the other tests
+            values.append(arg)
+        elif kind is Span:  # numba's array: two unused pointers, size, itemsize, data, axes
+            kind = arg.dtype
+            itemsize = kind.itemsize
+            values += 0, 0, arg.length, itemsize, arg.address, arg.length, itemsize
+        elif not isinstance(arg, tuple):
+            values.append(arg)
+        elif hasattr(arg, "_fields"):
+            kind = kind, _flatten(arg, values)
+        else:
+            kind = len(arg)
+            values += arg
+        kinds.append(kind)
+    return tuple(kinds)
+
+
 def launch(
     kernel: Any, blocks: Any, threads: Any, args: tuple, shared_bytes: int, stream: int,
     device: int, is_cooperative: bool,
 ) -> None:  # fmt: skip
-    """Each argument is a Span, a tuple of ints, an int, a bool or a NumPy scalar."""
-    kinds: list[Any] = []
+    """Each argument is a Span, a tuple of ints, an int, a bool, a NumPy scalar, or a NamedTuple
+    of any of these.
+    """
     values: list[Any] = []
-    for arg in args:
-        if isinstance(arg, Span):  # numba's array: two unused pointers, size, itemsize, data, axes
-            kinds.append(arg.dtype)
-            itemsize = arg.dtype.itemsize
-            values += 0, 0, arg.length, itemsize, arg.address, arg.length, itemsize
-        elif isinstance(arg, tuple):
-            kinds.append(len(arg))
-            values += arg
-        else:
-            kinds.append(type(arg))
-            values.append(arg)
+    kinds = _flatten(args, values)
     config = core.LaunchConfig(
         grid=blocks, block=threads, shmem_size=shared_bytes, is_cooperative=is_cooperative
     )
-    variant = _variant(kernel, tuple(kinds), device)
+    variant = _variant(kernel, kinds, device)
     core.launch(core.Stream.from_handle(stream), config, variant, *values)

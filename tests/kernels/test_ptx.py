@@ -14,7 +14,10 @@ from companion.kernels.nn.gpu import alone
 from companion.kernels.nn.ops import attention, elementwise, matmul, rms_norm, rope
 from companion.kernels.nn.ops.attention.gpu import attend
 from companion.kernels.reduce import gpu_dense, gpu_planned
-from companion.kernels.scatter import gpu_global, gpu_shared
+from companion.kernels.scatter import gpu_global, gpu_shared, gpu_staged
+from companion.kernels.scatter import gpu_passes as scatter_passes
+from companion.kernels.scatter.gpu_cells import Rule, Scratch
+from companion.kernels.scatter.gpu_layout import Shape, Strided
 from companion.kernels.statistics import gpu as statistics
 from tests.compiling import ptx_file
 
@@ -36,21 +39,26 @@ def small(dtype, b_dtype):
     return *view(dtype), *view(b_dtype), int64, *view(dtype), PAIR, dtype, dtype
 
 
-TRIPLE, QUAD = types.UniTuple(int64, 3), types.UniTuple(int64, 4)
+TRIPLE, SHAPE = types.UniTuple(int64, 3), types.NamedUniTuple(int64, 3, Shape)
+
+
+def strided(dtype):
+    return types.NamedTuple((dtype[::1], *[int64] * 4), Strided)
 
 
 def cells(dtype):
     """The target and its width, and the index."""
-    return dtype[::1], QUAD, int64, int64[::1], QUAD
+    return strided(dtype), int64, strided(int64)
 
 
 def chunks(dtype, total):
-    return dtype[::1], QUAD, *cells(dtype), dtype[::1], QUAD, int64, total, total[::1]
+    return strided(dtype), *cells(dtype), strided(dtype), int64, total
 
 
 def staged(dtype, total):
-    scratch = total[::1], int32[::1], int64[::1], QUAD
-    return TRIPLE, boolean, *cells(dtype), dtype[::1], QUAD, *scratch, total
+    scratch = types.NamedTuple((total[::1], int32[::1], int64[::1]), Scratch)
+    steps = types.NamedUniTuple(int64, 3, gpu_staged.SlotSteps)
+    return SHAPE, boolean, *cells(dtype), strided(dtype), scratch, steps, total
 
 
 def axes(dtype, rank=1):
@@ -126,36 +134,41 @@ KERNELS = {
     "softmax": (statistics.softmax_rows, (*axes(float32), *COUNTS[:3]), ["shfl.sync", "ex2"]),
     "batch norm": (statistics.channel_statistics, (*axes(float32), int64, int64, F32), ["shfl"]),
     "scatter in shared": (
-        gpu_shared.chunk_kernel((SUM, 1, 0, 1), True, 4),
+        gpu_shared.chunk_kernel(Rule(SUM, True, False, False), True, 4),
         chunks(float32, float32),
         ["atom.shared.add.f32", "ld.global.v4", "st.global.v4"],
     ),
     "scatter float16 in shared": (
-        gpu_shared.chunk_kernel((AMAX, 0, 1, 1), False, 4),
+        gpu_shared.chunk_kernel(Rule(AMAX, False, True, False), False, 4),
         chunks(int16, float32),
         ["atom.shared.cas"],
     ),
     "scatter staged": (
-        gpu_global.staged_kernel(gpu_global.STORE, (MEAN, 1, 1, 1)),
+        gpu_staged.staged_kernel(gpu_staged.STORE, Rule(MEAN, True, True, False)),
         staged(uint16, float32),
         ["div.rn.f32"],
     ),
     "scatter rows": (
         gpu_global.add_rows,
-        (TRIPLE, *cells(float32), F32, QUAD),
+        (SHAPE, *cells(float32), strided(float32)),
         ["red.global.add.v4"],
     ),
     "scatter directly": (
         gpu_global.update_directly,
-        (TRIPLE, *cells(float32), F32, QUAD, int64, int32[::1], QUAD),
+        (SHAPE, *cells(float32), strided(float32), int64, strided(int32)),
         ["global.add.f32"],
     ),
-    "scatter reset": (gpu_global.reset_directly, (TRIPLE, *cells(float32), float32), ["st.global"]),
-    "scatter copy": (gpu_global.copy, (TRIPLE, F32, QUAD, F32, QUAD), ["st.global"]),
+    "scatter reset": (gpu_global.reset_directly, (SHAPE, *cells(float32), float32), ["st.global"]),
+    "scatter copy": (scatter_passes.copy, (SHAPE, *[strided(float32)] * 2), ["st.global"]),
     "scatter check": (
-        gpu_global.flag_outside,
-        (TRIPLE, int64[::1], QUAD, int64, int32[::1]),
+        scatter_passes.flag_outside,
+        (SHAPE, strided(int64), int64, int32[::1]),
         ["st.global"],
+    ),
+    "scatter crowd": (
+        scatter_passes.flag_crowd,
+        (SHAPE, strided(int64), strided(int32), int64, int32[::1]),
+        ["atom.global.add"],
     ),
     "tiled": (gpu_tiled.multiply_kernel(4), tiled(float32), ["cp.async.cg", "st.global.v4"]),
     "tiled float64": (gpu_tiled.multiply_kernel(8), tiled(float64), ["fma.rn.f64"]),

@@ -1,4 +1,4 @@
-"""Choosing between the two GPU scatters, and launching them."""
+"""Choosing among the GPU scatters, and launching them."""
 
 import itertools
 from collections.abc import Iterator
@@ -10,8 +10,17 @@ from companion.hardware.device import DeviceView, dense_strides
 from companion.hardware.queue import Queue
 from companion.kernels.combining import MEAN, REPLACE, SUM
 from companion.kernels.layout import restride, three_axis_views
-from companion.kernels.scatter import crowding, gpu_global, gpu_shared, rules
-from companion.kernels.scatter.gpu_global import LOAD, RESET, STORE, UPDATE
+from companion.kernels.scatter import crowding, gpu_global, gpu_passes, gpu_shared, rules
+from companion.kernels.scatter.gpu_cells import Rule, Scratch
+from companion.kernels.scatter.gpu_layout import PER_THREAD, THREADS, Shape, Strided
+from companion.kernels.scatter.gpu_staged import (
+    LOAD,
+    RESET,
+    STORE,
+    UPDATE,
+    SlotSteps,
+    staged_kernel,
+)
 from companion.kernels.scatter.plan import WIDE, Plan
 
 GRID_LIMIT = 65_535  # blocks along y and z
@@ -20,9 +29,10 @@ INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
 FEWEST_BLOCKS, FEWEST_CELLS = 64, 256  # for shared memory; fewer would leave the GPU idle
 
 
-def _flat(view: DeviceView) -> tuple[Any, tuple[int, ...]]:
-    span, origin = view.flat()
-    return span, (origin, *view.steps)
+def _strided(view: DeviceView) -> Strided:
+    """Every launch pays for this once for each array, so it avoids the slower `view.steps`."""
+    (outer, place, lane), size = view.strides, view.itemsize
+    return Strided(*view.flat(), outer // size, place // size, lane // size)
 
 
 def _batches(views: tuple[DeviceView, ...], rows: int, lanes: int) -> Iterator[list[DeviceView]]:
@@ -51,36 +61,36 @@ class Gpu:
 
     def _walk(self, kernel: Any, shape: tuple[int, ...], *args: Any) -> None:
         outer, places, lanes = shape
-        across = min(gpu_global.THREADS, 1 << (lanes - 1).bit_length())
-        down = gpu_global.THREADS // across
-        blocks = -(-places // (down * gpu_global.PER_THREAD)), outer, -(-lanes // across)
-        self.queue.launch(kernel, blocks, (across, down), shape, *args)
+        across = min(THREADS, 1 << (lanes - 1).bit_length())
+        down = THREADS // across
+        blocks = -(-places // (down * PER_THREAD)), outer, -(-lanes // across)
+        self.queue.launch(kernel, blocks, (across, down), Shape(outer, places, lanes), *args)
 
     def _walkable(self, *views: DeviceView) -> Iterator[list[DeviceView]]:
         """Same-shaped arrays in pieces that fit a grid, whichever way is quickest to walk."""
         axis = max(range(views[0].ndim), key=views[0].shape.__getitem__)
         for piece in three_axis_views(axis, *views):
-            yield from _batches(piece, GRID_LIMIT, GRID_LIMIT * gpu_global.THREADS)
+            yield from _batches(piece, GRID_LIMIT, GRID_LIMIT * THREADS)
 
     def copy(self, source: DeviceView, target: DeviceView) -> None:
         for to, origin in self._walkable(target, source):
-            self._walk(gpu_global.copy, to.shape, *_flat(origin), *_flat(to))
+            self._walk(gpu_passes.copy, to.shape, _strided(origin), _strided(to))
 
     def any_outside(self, index: DeviceView, width: int) -> bool:
         flag = self.queue.zeroed(self.empty((1,), INT32))
         for (piece,) in self._walkable(index):
-            self._walk(gpu_global.flag_outside, piece.shape, *_flat(piece), width, flag.flat()[0])
+            self._walk(gpu_passes.flag_outside, piece.shape, _strided(piece), width, flag.flat()[0])
         return bool(self.read(flag)[0])
 
     def sample_has_crowd(self, index: DeviceView, dim: int) -> bool:
         flag, runs = self.queue.zeroed(self.empty((1,), INT32)), index.shape[dim] // crowding.RUN
         buckets = 8 * runs + 1  # so many that cells which share one seldom pass for a crowd
         for piece in three_axis_views(dim, index):
-            for (rows,) in _batches(piece, GRID_LIMIT, GRID_LIMIT * gpu_global.THREADS):
+            for (rows,) in _batches(piece, GRID_LIMIT, GRID_LIMIT * THREADS):
                 outer, _, lanes = rows.shape
                 tallies = self.queue.zeroed(self.empty((outer, buckets, lanes), INT32))
-                args = *_flat(rows), *_flat(tallies), buckets, flag.flat()[0]
-                self._walk(gpu_global.flag_crowd, (outer, runs, lanes), *args)
+                args = _strided(rows), _strided(tallies), buckets, flag.flat()[0]
+                self._walk(gpu_passes.flag_crowd, (outer, runs, lanes), *args)
         return bool(self.read(flag)[0])
 
     def scatter(
@@ -89,7 +99,8 @@ class Gpu:
     ) -> bool:  # fmt: skip
         """Gives False: to learn whether it skipped an update would mean waiting for the GPU."""
         total_type = rules.total_type(target.dtype, plan.in_float64)
-        rule = reduction, int(include_self), int(plan.counted), int(total_type.kind == "f")
+        is_integer_mean = reduction == MEAN and total_type.kind != "f"
+        rule = Rule(reduction, bool(include_self), bool(plan.counted), is_integer_mean)
         identity = rules.identity(reduction, target.dtype, plan.in_float64)
         has_rows_without_updates = target.size // target.shape[dim] > index.size // index.shape[dim]
         if source is not target and has_rows_without_updates:
@@ -98,33 +109,29 @@ class Gpu:
         staged = plan.widened or reduction in (MEAN, REPLACE) or target.itemsize < 4
         visits_every_cell = source is not target or (plan.whole_row and plan.widened)
         chunk = gpu_shared.CHUNK_BYTES // total_type.itemsize
-        for to, origin, at, values in three_axis_views(dim, target, source, index, src):
-            if prefers_shared(to, at.shape[1], chunk, visits_every_cell):
-                self._in_shared((to, origin, at, values), rule, identity, chunk)
+        for to, origin, cells, values in three_axis_views(dim, target, source, index, src):
+            if prefers_shared(to, cells.shape[1], chunk, visits_every_cell):
+                self._in_shared((to, origin, cells, values), rule, identity, chunk)
                 continue
             if source is not target:
                 self.copy(origin, to)
             if staged:
-                by_cell = plan.whole_row or WIDE * at.shape[1] >= to.shape[1]
-                self._staged((to, at, values), rule, identity, by_cell)
+                by_cell = plan.whole_row or WIDE * cells.shape[1] >= to.shape[1]
+                self._staged((to, cells, values), rule, identity, by_cell)
             else:
-                self._direct((to, at, values), rule, identity)
+                self._direct((to, cells, values), rule, identity)
         return False
 
-    def _in_shared(self, views: tuple, rule: tuple, identity: Any, chunk: int) -> None:
-        reduction, _, counted, is_float = rule
-        extra_bytes = 4 * (counted or reduction == REPLACE) + 8 * (
-            reduction == MEAN and not is_float
-        )
+    def _in_shared(self, views: tuple, rule: Rule, identity: Any, chunk: int) -> None:
+        extra_bytes = 4 * (rule.counted or rule.reduction == REPLACE) + 8 * rule.is_integer_mean
         aligned = all(view.runs_in_fours(1) and view.shape[1] % 4 == 0 for view in views)
-        like_totals = DeviceView(0, (0,), (identity.itemsize,), identity.dtype).flat()[0]
-        for to, origin, at, values in _batches(views, GRID_LIMIT, 1):
+        for to, origin, cells, values in _batches(views, GRID_LIMIT, 1):
             rows, width, _ = to.shape
             self.queue.launch(
                 gpu_shared.chunk_kernel(rule, aligned, identity.itemsize),
                 (-(-width // chunk), rows), gpu_shared.THREADS,
-                *_flat(origin), *_flat(to), width, *_flat(at), *_flat(values), at.shape[1],
-                identity, like_totals,
+                _strided(origin), _strided(to), width, _strided(cells), _strided(values),
+                cells.shape[1], identity,
                 shared_bytes=gpu_shared.CHUNK_BYTES + chunk * extra_bytes,
             )  # fmt: skip
 
@@ -140,44 +147,46 @@ class Gpu:
     def _batches_for(self, views: tuple, has_scratch: bool) -> Iterator[list[DeviceView]]:
         _, width, lanes = views[0].shape
         most_rows = max(1, SCRATCH_CELLS // width) if has_scratch else GRID_LIMIT * lanes
-        lanes = min(lanes, most_rows, GRID_LIMIT * gpu_global.THREADS)
+        lanes = min(lanes, most_rows, GRID_LIMIT * THREADS)
         return _batches(views, min(GRID_LIMIT, most_rows // lanes), lanes)
 
-    def _direct(self, views: tuple, rule: tuple, identity: Any) -> None:
-        reduction, include_self, counted, _ = rule
-        for to, at, values in self._batches_for(views, counted):
+    def _direct(self, views: tuple, rule: Rule, identity: Any) -> None:
+        reduction, counted = rule.reduction, rule.counted
+        for to, cells, values in self._batches_for(views, counted):
             counts = self._scratch_for("counts", to, INT32, counted)
             if counted:
                 self.queue.zeroed(counts)
-            cells = *_flat(to), to.shape[1], *_flat(at)
-            if not include_self:
-                self._walk(gpu_global.reset_directly, at.shape, *cells, identity)
-            outer, updates, lanes = at.shape
+            operands = _strided(to), to.shape[1], _strided(cells)
+            if not rule.include_self:
+                self._walk(gpu_global.reset_directly, cells.shape, *operands, identity)
+            outer, updates, lanes = cells.shape
             adds_rows = (
-                (reduction, counted, to.dtype, at.steps[2], lanes % 4)
+                (reduction, counted, to.dtype, cells.steps[2], lanes % 4)
                 == (SUM, False, np.float32, 0, 0)
                 and to.runs_in_fours(2)
                 and values.runs_in_fours(2)
             )
             if adds_rows:
                 self._walk(
-                    gpu_global.add_rows, (outer, updates, lanes // 4), *cells, *_flat(values)
+                    gpu_global.add_rows, (outer, updates, lanes // 4), *operands, _strided(values)
                 )
             else:
-                args = *cells, *_flat(values), reduction, *_flat(counts)
-                self._walk(gpu_global.update_directly, at.shape, *args)
+                args = *operands, _strided(values), reduction, _strided(counts)
+                self._walk(gpu_global.update_directly, cells.shape, *args)
 
-    def _staged(self, views: tuple, rule: tuple, identity: Any, by_cell: bool) -> None:
-        reduction, include_self, counted, is_float = rule
-        for to, at, values in self._batches_for(views, True):
-            totals, slots = _flat(self._scratch_for("totals", to, identity.dtype, True))
-            counts = self._scratch_for("counts", to, INT32, counted or reduction == REPLACE)
-            highs = self._scratch_for("highs", to, INT64, reduction == MEAN and not is_float)
+    def _staged(self, views: tuple, rule: Rule, identity: Any, by_cell: bool) -> None:
+        uses_counts = rule.counted or rule.reduction == REPLACE
+        stages = (LOAD, UPDATE, STORE) if rule.include_self else (LOAD, RESET, UPDATE, STORE)
+        for to, cells, values in self._batches_for(views, True):
+            totals = self._scratch_for("totals", to, identity.dtype, True)
+            counts = self._scratch_for("counts", to, INT32, uses_counts)
+            highs = self._scratch_for("highs", to, INT64, rule.is_integer_mean)
+            scratch = Scratch(totals.flat()[0], counts.flat()[0], highs.flat()[0])
             args = (
-                *_flat(to), to.shape[1], *_flat(at), *_flat(values),
-                totals, counts.flat()[0], highs.flat()[0], slots, identity,
+                _strided(to), to.shape[1], _strided(cells), _strided(values),
+                scratch, SlotSteps(*totals.steps), identity,
             )  # fmt: skip
-            for stage in (LOAD, UPDATE, STORE) if include_self else (LOAD, RESET, UPDATE, STORE):
+            for stage in stages:
                 over_cells = by_cell and stage in (LOAD, STORE)
-                shape = to.shape if over_cells else at.shape
-                self._walk(gpu_global.staged_kernel(stage, rule), shape, over_cells, *args)
+                shape = to.shape if over_cells else cells.shape
+                self._walk(staged_kernel(stage, rule), shape, over_cells, *args)

@@ -1,9 +1,6 @@
-"""What both GPU scatters do to one cell, whether its total is in shared or in global memory.
+"""What the GPU scatters do to one cell, whether its total is in shared or in global memory."""
 
-`scratch` is (totals, counts, highs), and `rule` is (reduction, include_self, counted, is_float).
-"""
-
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,18 +10,31 @@ from companion.hardware.ptx import narrow, widen
 from companion.kernels import combining
 from companion.kernels.combining import MEAN, PROD, REPLACE, SUM
 from companion.kernels.scatter import rules
+from companion.kernels.scatter.gpu_layout import Strided
 
 combine, floor_mean = device_function(combining.combine), device_function(rules.floor_mean)
 
 
-@device_function
-def offset(layout: tuple, outer: int, place: int, lane: int) -> int:
-    """A layout is an array's origin, and then its three steps."""
-    return layout[0] + outer * layout[1] + place * layout[2] + lane * layout[3]
+class Rule(NamedTuple):
+    """How a cell combines its hits. A kernel that captures it is compiled for that rule alone."""
+
+    reduction: int
+    include_self: bool
+    counted: bool  # keep a count of each cell's hits
+    is_integer_mean: bool  # whose total may wrap, so it needs `Scratch.highs`
+
+
+class Scratch(NamedTuple):
+    """Flat arrays in which a cell has the same index, its slot. The rule says which may be used."""
+
+    totals: Any
+    counts: Any  # of hits. For REPLACE, one more than the place of the last update
+    highs: Any  # sums of the values' upper 32 bits, which keep an integer mean exact
 
 
 @device_function
 def combine_atomically(reduction: int, totals: Any, slot: int, value: Any) -> None:
+    """A sum is one atomic. The rest compare and swap, again if another thread got there first."""
     if reduction == SUM or reduction == MEAN:  # noqa: SIM109 (`in` would build a tuple)
         cuda.atomic.add(totals, slot, value)
         return
@@ -37,34 +47,34 @@ def combine_atomically(reduction: int, totals: Any, slot: int, value: Any) -> No
 
 
 @device_function
-def start_total(rule: tuple, scratch: tuple, slot: int, total: Any) -> None:
-    scratch[0][slot] = total
-    if rule[0] == MEAN and not rule[3]:
-        scratch[2][slot] = np.int64(total) >> 32
+def start_total(rule: Rule, scratch: Scratch, slot: int, total: Any) -> None:
+    scratch.totals[slot] = total
+    if rule.is_integer_mean:
+        scratch.highs[slot] = np.int64(total) >> 32
 
 
 @device_function
-def add_hit(rule: tuple, scratch: tuple, slot: int, place: int, value: Any) -> None:
-    (reduction, _, counted, is_float), (totals, counts, highs) = rule, scratch
-    if reduction == REPLACE:  # threads run in no order, so keep the place of the last update
-        cuda.atomic.max(counts, slot, place + 1)
+def add_hit(rule: Rule, scratch: Scratch, slot: int, place: int, value: Any) -> None:
+    if rule.reduction == REPLACE:  # threads run in no order, so keep the place of the last update
+        cuda.atomic.max(scratch.counts, slot, place + 1)
         return
-    combine_atomically(reduction, totals, slot, widen(value))
-    if counted:
-        cuda.atomic.add(counts, slot, 1)
-    if reduction == MEAN and not is_float:
-        cuda.atomic.add(highs, slot, np.int64(value) >> 32)
+    combine_atomically(rule.reduction, scratch.totals, slot, widen(value))
+    if rule.counted:
+        cuda.atomic.add(scratch.counts, slot, 1)
+    if rule.is_integer_mean:
+        cuda.atomic.add(scratch.highs, slot, np.int64(value) >> 32)
 
 
 @device_function
-def result(rule: tuple, scratch: tuple, slot: int, src: Any, first: int, step: int) -> Any:
-    """The cell's stored value. `first` and `step` find the row's updates in `src`."""
-    (reduction, include_self, _, is_float), (totals, counts, highs) = rule, scratch
-    if reduction == REPLACE and counts[slot] > 0:
-        return src[first + (np.int64(counts[slot]) - 1) * step]
-    if reduction == MEAN and counts[slot] > 0:
-        count = np.int64(counts[slot]) + include_self
-        if not is_float:
-            return narrow(floor_mean(np.int64(totals[slot]), highs[slot], count), src)
-        return narrow(totals[slot] / narrow(count, totals), src)
-    return narrow(totals[slot], src)
+def result(rule: Rule, scratch: Scratch, slot: int, src: Strided, src_row: int) -> Any:
+    """The cell's value, rounded once to the type of `src`. Its row's updates start at `src_row`."""
+    totals, counts = scratch.totals, scratch.counts
+    if rule.reduction == REPLACE and counts[slot] > 0:
+        last_place = np.int64(counts[slot]) - 1
+        return src.data[src_row + last_place * src.place_step]
+    if rule.reduction == MEAN and counts[slot] > 0:
+        count = np.int64(counts[slot]) + rule.include_self
+        if rule.is_integer_mean:
+            return narrow(floor_mean(np.int64(totals[slot]), scratch.highs[slot], count), src.data)
+        return narrow(totals[slot] / narrow(count, totals), src.data)
+    return narrow(totals[slot], src.data)

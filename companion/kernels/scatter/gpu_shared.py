@@ -12,8 +12,9 @@ from numba import int32, int64
 
 from companion.hardware.cuda import cuda, device_function, kernel
 from companion.hardware.ptx import each, load4, store4, widen
-from companion.kernels.combining import MEAN, REPLACE
-from companion.kernels.scatter.gpu_cells import add_hit, offset, result, start_total
+from companion.kernels.combining import REPLACE
+from companion.kernels.scatter.gpu_cells import Rule, Scratch, add_hit, result, start_total
+from companion.kernels.scatter.gpu_layout import Strided, offset
 
 THREADS = 256
 STRIDE = 4 * THREADS  # each thread takes four neighbours at a time
@@ -21,41 +22,41 @@ CHUNK_BYTES = 16 * 1024  # of totals; counts and upper halves follow them, when 
 
 
 @device_function
-def read_four(array: Any, row: int, step: int, first: int, length: int, aligned: bool) -> tuple:
+def read_four(array: Strided, row: int, first: int, length: int, aligned: bool) -> tuple:
     """Four values of a row: one access if `aligned`. Past its end, the last value is repeated."""
     if aligned:
-        return load4(array, row + first)
-    last = length - 1
+        return load4(array.data, row + first)
+    last, step = length - 1, array.place_step
     return (
-        array[row + first * step],
-        array[row + min(first + 1, last) * step],
-        array[row + min(first + 2, last) * step],
-        array[row + min(first + 3, last) * step],
+        array.data[row + first * step],
+        array.data[row + min(first + 1, last) * step],
+        array.data[row + min(first + 2, last) * step],
+        array.data[row + min(first + 3, last) * step],
     )
 
 
 @device_function
-def start_four(rule: tuple, scratch: tuple, slot: int, values: tuple) -> None:
+def start_four(rule: Rule, scratch: Scratch, slot: int, values: tuple) -> None:
     w, x, y, z = values
-    store4(scratch[0], slot, (widen(w), widen(x), widen(y), widen(z)))
-    if rule[2] or rule[0] == REPLACE:
-        store4(scratch[1], slot, (int32(0), int32(0), int32(0), int32(0)))
-    for part in range(4 if rule[0] == MEAN and not rule[3] else 0):
-        start_total(rule, scratch, slot + part, scratch[0][slot + part])
+    store4(scratch.totals, slot, (widen(w), widen(x), widen(y), widen(z)))
+    if rule.counted or rule.reduction == REPLACE:
+        store4(scratch.counts, slot, (int32(0), int32(0), int32(0), int32(0)))
+    for part in range(4 if rule.is_integer_mean else 0):
+        start_total(rule, scratch, slot + part, scratch.totals[slot + part])
 
 
 @device_function
 def apply_update(
-    part: int, rule: tuple, scratch: tuple, cells: tuple, values: tuple, first: int, ahead: int,
-    left: int, chunk: int,
+    part: int, rule: Rule, scratch: Scratch, cells: tuple, values: tuple, first: int,
+    places_left: int, first_cell: int, chunk: int,
 ) -> None:  # fmt: skip
-    slot = cells[part] - left
-    if part < ahead and 0 <= slot < chunk:
+    slot = cells[part] - first_cell
+    if part < places_left and 0 <= slot < chunk:
         add_hit(rule, scratch, slot, first + part, values[part])
 
 
 @cache
-def chunk_kernel(rule: tuple, aligned: bool, total_bytes: int) -> Any:
+def chunk_kernel(rule: Rule, aligned: bool, total_bytes: int) -> Any:
     """The rule is a constant: testing it for each cell would double the time of a wide row.
 
     If `aligned`, every row is dense, starts on 16 bytes and has a multiple of four values.
@@ -65,54 +66,56 @@ def chunk_kernel(rule: tuple, aligned: bool, total_bytes: int) -> Any:
 
     @kernel(THREADS, blocks_per_sm=6)
     def scatter_chunks(
-        source: Any, source_layout: tuple, target: Any, layout: tuple, width: int,
-        index: Any, index_layout: tuple, src: Any, src_layout: tuple, updates: int,
-        identity: Any, like_totals: Any,
+        source: Strided, target: Strided, width: int, index: Strided, src: Strided, updates: int,
+        identity: Any,
     ) -> None:  # fmt: skip
-        totals = cuda.shared.array(0, like_totals.dtype)  # all three start at the same address
+        totals = cuda.shared.array(0, type(identity))  # all three start at the same address
         counts = cuda.shared.array(0, int32)
         highs = cuda.shared.array(0, int64)
-        scratch = totals, counts[CHUNK_BYTES // 4 :], highs[(CHUNK_BYTES + 4 * chunk) // 8 :]
-        mine, row, left = 4 * cuda.threadIdx.x, cuda.blockIdx.y, cuda.blockIdx.x * chunk
-        source_row, target_row = offset(source_layout, row, 0, 0), offset(layout, row, 0, 0)
-        index_row, src_row = offset(index_layout, row, 0, 0), offset(src_layout, row, 0, 0)
+        scratch = Scratch(
+            totals, counts[CHUNK_BYTES // 4 :], highs[(CHUNK_BYTES + 4 * chunk) // 8 :]
+        )
+        mine, row, first_cell = 4 * cuda.threadIdx.x, cuda.blockIdx.y, cuda.blockIdx.x * chunk
+        source_row, target_row = offset(source, row, 0, 0), offset(target, row, 0, 0)
+        index_row, src_row = offset(index, row, 0, 0), offset(src, row, 0, 0)
 
         for turn in range(rounds):  # with no branch, all of a thread's loads are in flight at once
             slot = mine + turn * STRIDE
-            first = min(left + slot, (width - 1) & ~3)
-            old = read_four(source, source_row, source_layout[2], first, width, aligned)
-            start_four(rule, scratch, slot, old)
+            first = min(first_cell + slot, (width - 1) & ~3)
+            start_four(rule, scratch, slot, read_four(source, source_row, first, width, aligned))
         cuda.syncthreads()
 
-        if not rule[1]:  # a cell that is hit leaves its own value out
-            for j in range(cuda.threadIdx.x, updates, THREADS):
-                slot = index[index_row + j * index_layout[2]] - left
+        if not rule.include_self:  # a cell that is hit leaves its own value out
+            for place in range(cuda.threadIdx.x, updates, THREADS):
+                slot = index.data[index_row + place * index.place_step] - first_cell
                 if 0 <= slot < chunk:
                     start_total(rule, scratch, slot, identity)
             cuda.syncthreads()
 
-        j = mine
-        while j < updates:
-            cells = read_four(index, index_row, index_layout[2], j, updates, aligned)
-            values = read_four(src, src_row, src_layout[2], j, updates, aligned)
-            ahead = 4 if aligned else updates - j
-            each(4, apply_update, (rule, scratch, cells, values, j, ahead, left, chunk))
-            j += STRIDE
+        place = mine
+        while place < updates:
+            cells = read_four(index, index_row, place, updates, aligned)
+            values = read_four(src, src_row, place, updates, aligned)
+            places_left = 4 if aligned else updates - place
+            args = rule, scratch, cells, values, place, places_left, first_cell, chunk
+            each(4, apply_update, args)
+            place += STRIDE
         cuda.syncthreads()
 
         for turn in range(rounds):
-            slot, step = mine + turn * STRIDE, src_layout[2]
-            if left + slot < width:
+            slot = mine + turn * STRIDE
+            if first_cell + slot < width:
                 four = (
-                    result(rule, scratch, slot, src, src_row, step),
-                    result(rule, scratch, slot + 1, src, src_row, step),
-                    result(rule, scratch, slot + 2, src, src_row, step),
-                    result(rule, scratch, slot + 3, src, src_row, step),
+                    result(rule, scratch, slot, src, src_row),
+                    result(rule, scratch, slot + 1, src, src_row),
+                    result(rule, scratch, slot + 2, src, src_row),
+                    result(rule, scratch, slot + 3, src, src_row),
                 )
                 if aligned:
-                    store4(target, target_row + left + slot, four)
+                    store4(target.data, target_row + first_cell + slot, four)
                 else:
-                    for part in range(min(4, width - left - slot)):
-                        target[target_row + (left + slot + part) * layout[2]] = four[part]
+                    for part in range(min(4, width - first_cell - slot)):
+                        cell = first_cell + slot + part
+                        target.data[target_row + cell * target.place_step] = four[part]
 
     return scatter_chunks
