@@ -21,6 +21,8 @@ from companion.hardware.cuda import CAN_COMPILE
 from companion.resources import PACKAGE
 
 BUDGET = 20_000_000  # several times what any solution needs, and a second or two of an endless loop
+# In most exercises, two threads at one line mean a wrong index, which no barrier or atomic cures.
+WRONG_INDEX = "Should both of them touch that place? Look at the index, and at its guard."
 LinesOf = Callable[[str], list[str]]  # of a file
 _HEADLINES = {
     "race": "has a race",
@@ -45,11 +47,9 @@ def told(finding: Finding, lines_of: LinesOf = linecache.getlines) -> str:
     return f"{_HEADLINES[finding.kind]}. {story}{quoted}"
 
 
-def _told_in_an_exercise(finding: Finding, lines_of: LinesOf) -> str:
-    """Here two threads at one line mean a wrong index, which no barrier or atomic would cure."""
+def _told_in_an_exercise(finding: Finding, lines_of: LinesOf, advice: str) -> str:
     is_in_caller = any(line.file.startswith(str(PACKAGE)) for line in finding.lines)
     if finding.kind == "race" and len(finding.lines) == 1:
-        advice = "Should both of them touch that place? Look at the index, and at its guard."
         finding = replace(finding, story=re.sub("Nothing orders them.*", advice, finding.story))
     elif finding.kind == "divergent_barrier" and is_in_caller and "shuffle" not in finding.story:
         story = "Some threads return while others wait at a barrier. All must reach it."
@@ -100,9 +100,17 @@ class Accesses:
 
 
 def launch(
-    answer: Any, blocks: Any, threads: Any, *args: Any, caller: Function = _itself
+    answer: Any,
+    blocks: Any,
+    threads: Any,
+    *args: Any,
+    caller: Function = _itself,
+    advice: str = WRONG_INDEX,
 ) -> Accesses:
-    """Of C++ or Python. For a device function, `caller` makes the kernel that calls it."""
+    """Of C++ or Python. For a device function, `caller` makes the kernel that calls it.
+
+    `advice` is for a race between threads that are at the same line.
+    """
     try:
         run = _loaded(answer, caller)[blocks, threads](*args, budget=BUDGET, trace=True)
     except CompileError as error:
@@ -111,7 +119,7 @@ def launch(
     if run.findings:
         kinds = sorted({finding.kind for finding in run.findings})
         results = [arg.tobytes() for arg in args if isinstance(arg, np.ndarray)]
-        story = _told_in_an_exercise(run.findings[0], run.sources.lines)
+        story = _told_in_an_exercise(run.findings[0], run.sources.lines, advice)
         raise Fault(story, evidence=(kinds, results))
     if isinstance(answer, Kernel):
         return Accesses(run.trace or [], [each.name for each in answer.parameters], run.counts)

@@ -96,6 +96,8 @@ class Edit:
         if not isinstance(getattr(kernel, "source", None), str):
             if not callable(kernel):
                 return not_yet("Give `check` the kernel itself: its name, with nothing after it.")
+            if type(kernel).__module__.startswith("triton."):
+                return not_yet(f"Keep `{self.cell.lines[0]}` as the first line of its cell.")
             return self.twin(kernel)
         if tidied(kernel.source) == tidied(self.cell.unsolved.source):
             return not_attempted("Edit the kernel's cell and run it. Then run this one again.")

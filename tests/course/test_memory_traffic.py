@@ -34,6 +34,16 @@ def says(task, *answers):
         ("sectors", [5, 8, 12, 1, 32], "Passed"),
         ("sectors", np.array([5.0, 8, 12, 1, 32]), "Passed"),
         ("sectors", [4, 8, 12, 4, 32], "3 of 5. Look again at `x[lane + 1]`"),
+        ("sectors", "5, 8, 12, 1, 32", "Passed"),
+        ("padding", 2.0, "Passed"),
+        ("padding", "94", "Passed"),
+        ("wide-padding", [92], "Passed"),
+        ("race", np.array([2, 32, 32]), "Passed"),
+        ("break", np.array([[10, 5, 7]]), "Passed"),
+        ("occupancy", "62.5%", "Passed"),
+        ("claims", "A; E & F.", "Passed"),
+        ("claims", np.array(["A", "E", "F"]), "Passed"),
+        ("claims", [10**5000], "not a choice"),
         ("sectors", [5, 8], "a list of 5 numbers"),
         ("wavefronts", (1, 2, 1, 1, 32), "Passed"),
         ("wavefronts", [1, 2, 3, 1, 32], "`s[3 * lane]`"),
@@ -53,7 +63,7 @@ def says(task, *answers):
         ("break", [(16, 32, 32)], "Patch A survives"),
         ("break", [(2, 33, 32)], "Patch B survives"),
         ("break", [(9, 5, 7)], "Patch C survives"),
-        ("break", (10, 5, 7), "Shape 1 cannot be launched"),
+        ("break", (10, 5, 7), "cannot run shape 1"),
         ("occupancy", 62.5, "Passed"),
         ("occupancy", 63, "Passed"),
         ("occupancy", 0.625, "as a percentage"),
@@ -70,7 +80,7 @@ def test_feedback(task, answer, expected):
 
 
 @pytest.mark.parametrize(
-    ("task", "right"), [("padding", range(2, 33, 4)), ("wide-padding", range(4, 33, 8))]
+    ("task", "right"), [("padding", range(2, 40, 4)), ("wide-padding", range(4, 40, 8))]
 )
 def test_every_padding_that_works_passes(task, right):
     assert [x for x in range(-1, 40) if TASKS[task](x).status is Status.PASSED] == list(right)
@@ -102,6 +112,8 @@ def test_a_shape_that_races_is_shown_to_go_wrong(shape):
         ("shape (2, 32, 32)", "of the next matrix", "Passed"),
         ("more than one matrix", "corrupted", "Passed"),
         ("two 32×32 matrices", "wrong", "Passed"),
+        ("ten small ragged matrices", "stale", "Passed"),
+        ("matrices == 2", "of a different matrix", "Passed"),
         ("a matrix of 64×64", "wrong", "The input"),
         ("two matrices", "slow", "The consequence"),
     ],
@@ -143,7 +155,7 @@ def test_swizzles_get_the_same_feedback_in_both_languages(language, changes, exp
 
 def test_the_twin_passes_and_is_drawn():
     twin = solutions()["traffic.swizzle"].function()
-    assert says("swizzle", twin).startswith("Passed")
+    assert TASKS["swizzle"].twin.grade(twin).status is Status.PASSED
     assert "takes 1 wavefront" in lesson.explore_banks(twin).view.value
 
 

@@ -5,12 +5,12 @@ import itertools
 import numpy as np
 import pytest
 
-from companion.course import races
+from companion.course import launches, races
 from companion.course.checker import tasks
 from companion.course.feedback import Status
 from companion.course.races import kernels, schedules, stretches
 from companion.course.recording import recorded
-from companion.course.rubric import lines_named
+from companion.course.rubric import places_named
 from companion.emulator.compilers.nvidia import has_compiler
 from tests.course.lessons import solutions, solved_kernel
 
@@ -70,6 +70,8 @@ def test_the_recording_bears_out_the_prose():
         ([0, 3, 1, 2], "warps 1, 2 and 3 would"),
         ([[0, 1, 2, 3]], "no warp would"),
         *((x, "is not an order") for x in ([1, 2], None, "0312", 3, [0, 1, 2, 3, 3], [[[0]], 1])),
+        ([{0, 3}, {1, 2}], "Passed"),
+        *((x, "is not an order") for x in (range(10**30), [range(10**30)], [10**5000])),
         (np.array([0, 3, 1, 2]), "warps 1, 2 and 3 would"),
     ],
 )
@@ -78,9 +80,12 @@ def test_an_order(order, told):
 
 
 @pytest.mark.parametrize(
-    ("launches", "told"),
+    ("given", "told"),
     [
         ([(512, 7), [1024, 2048]], "Passed"),
+        (np.array([[128, 300], [1024, 1024]]), "Passed"),
+        ({(128, 3e2), (1024, 1e3)}, "Passed"),
+        ([(128, 10**5000)], "from 1 to 10,000"),
         ([(32, 64)], "Not attempted"),
         ([(128, 300)], "Patch C survives"),
         ([(1024, 1500)], "Patch E survives"),
@@ -91,8 +96,15 @@ def test_an_order(order, told):
         ("128", "Give a list"),
     ],
 )
-def test_launches(launches, told):
-    assert told in repr(grade("break", launches))
+def test_launches(given, told):
+    assert told in repr(grade("break", given))
+
+
+def test_a_pair_is_read_in_any_spelling():
+    for pair in "r1, w2", "R1W2", "W2 R1", "R1 and W2", ("R1", "W2"), {"R1", "W2"}:
+        assert grade("unordered", pair).status is Status.PASSED
+    for pair in "R1 W1", "R1 R1", "R1 W2 R2", "not R1 W2", 10**5000, None:
+        assert grade("unordered", pair).status is Status.NOT_YET
 
 
 def test_each_suspect_is_right_and_clean_on_the_friendly_launch():
@@ -110,7 +122,13 @@ def test_each_suspect_is_right_and_clean_on_the_friendly_launch():
         ([(f"{TURNS});", "slots); __syncthreads();")], "passes 10 barriers"),
         ([("[2 * 4]", "[4096]"), ("(row % 2)", "row")], "uses 20 slots"),
         ([("[2 * 4]", "[4]")], "reaches outside"),
-        ([("++row", "row += 0")], "seems not to end"),
+        ([("[2 * 4]", "[16]"), ("(row % 2)", "(row < 4 ? row : 0)")], "6 rows of 96"),
+        ([("[2 * 4]", "[16]"), ("(row % 2) * 4", "row * (blockDim.x / 32) % 16")], "outside"),
+        (
+            [("__shared__ float slots[2 * 4]", "static float slots[99]"), ("(row % 2)", "row")],
+            "20 slots",
+        ),
+        ([(f"{TURNS});", f"{TURNS}); const_cast<float*>(x)[i] = 0;")], "changes `x`"),
         ([("int rows)", "int rows, int more)")], "TypeError"),
     ],
 )
@@ -118,11 +136,35 @@ def test_an_edit_of_shares(changes, told):
     assert told in repr(grade("fix", solved_kernel("races.fix", *changes)))
 
 
+@needs_compiler
+def test_an_endless_loop_is_stopped(monkeypatch):
+    monkeypatch.setattr(launches, "BUDGET", 200_000)
+    kernel = solved_kernel("races.fix", ("++row", "row += 0"))
+    assert "seems not to end" in repr(grade("fix", kernel))
+
+
+@needs_compiler
+@pytest.mark.parametrize(
+    ("change", "told"),
+    [
+        (("threadIdx.x == 0", "threadIdx.x == blockDim.x - 1"), "Passed"),
+        (("threadIdx.x == 0", "threadIdx.x % 64 == 0"), "[2, 288]"),
+        (("total, block_totals[", "total, (int)block_totals["), "should be 1003.25"),
+        (("block_totals[blockIdx.x]", "fabsf(block_totals[blockIdx.x])"), "should be 999"),
+        (("atomicAdd(total, ", "*total += ("), "both read it before either writes"),
+        (("atomicAdd", "atomicAdd_block"), "its own block"),
+    ],
+)
+def test_an_edit_of_grand_total(change, told):
+    assert told in repr(grade("atomic", solved_kernel("races.atomic", change)))
+
+
 @pytest.mark.parametrize("name", ["fix", "atomic"])
 def test_an_untouched_kernel_is_not_attempted_and_its_twin_passes(name):
     untouched = tasks()[f"races.{name}"].cell.unsolved.load()
     assert grade(name, untouched).status is Status.NOT_ATTEMPTED
-    assert grade(name, solutions()[f"races.{name}"].function()).status is Status.PASSED
+    twin = solutions()[f"races.{name}"].function()
+    assert tasks()[f"races.{name}"].twin.grade(twin).status is Status.PASSED
     assert grade(name, 3).status is Status.NOT_YET
 
 
@@ -138,14 +180,29 @@ def test_an_untouched_kernel_is_not_attempted_and_its_twin_passes(name):
         ("request changes", "Line 17 races, which gives a wrong mean.", "The input:"),
         ("request changes", "Line 17 races with 128 threads.", "The consequence:"),
         ("request changes", "lines 1, 2, 3, 4, 5, 6, 17: 128 threads, wrong", "you name 7"),
+        ("request changes", "At line 33 warps write the slots again too early. With three warps, "
+         "the variance can be off.", "Passed"),
+        ("request changes", "Lines 14-18 reuse the slots with no second barrier, which spoils the "
+         "mean with 128 threads.", "Passed"),
+        ("request changes", "Lines 1-36 are wrong with 128 threads.", "too wide"),
+        ("request changes", ["Line 17"], "as one string"),
         ("request changes", None, "Not attempted"),
     ],
 )  # fmt: skip
 def test_a_review(verdict, comment, told):
-    comment = comment and comment.format(tasks()["races.review"].model)
+    comment = tasks()["races.review"].model if comment == "{}" else comment
     assert told in repr(grade("review", verdict, comment))
 
 
-def test_line_numbers_are_read_as_people_write_them():
-    assert lines_named("Lines 15 and 17, kernel.cu:33, L29; 128 threads") == {15, 17, 29, 33}
-    assert lines_named("at line 17, 128 threads race") == {17}
+@pytest.mark.parametrize(
+    ("comment", "lines"),
+    [
+        ("Lines 15 and 17, kernel.cu:33, L29; 128 threads", {15, 17, 29, 33}),
+        ("at line 17, 128 threads race", {17}),
+        ("on line 33 threads race", {33}),
+        ("line: 17, line no. 15, gram.triton:7", {7, 15, 17}),
+        ("between lines 28 and 30, or L3-L5", {3, 4, 5, 28, 29, 30}),
+    ],
+)
+def test_line_numbers_are_read_as_people_write_them(comment, lines):
+    assert set().union(*places_named(comment)) == lines

@@ -9,7 +9,7 @@ from companion.course import build, check, recording
 from companion.course import triton_offsets as lesson
 from companion.course.checker import tasks
 from companion.course.feedback import Status
-from companion.course.triton_offsets import grading, inputs, kernels, wrapping
+from companion.course.triton_offsets import grading, inputs, kernels, lazy_memory, wrapping
 from companion.course.triton_offsets.addresses import footprint, matrix_starts
 from companion.course.triton_offsets.kernels import MERGED, SHAPE, SUSPECTS, TAKE_ROWS, TILE
 from companion.emulator.routes.triton_text import has_triton
@@ -80,6 +80,11 @@ def test_which_shape_catches_which_suspect(shape, caught):
     [
         ("mask", (8, 1)),
         ("mask", ([8], np.int64(512))),
+        ("mask", ("8", np.array(1000))),
+        ("break", (np.array([[5000, 1000, 1000]]),)),
+        ("products", ("16, 17 and 19",)),
+        ("review", ("approve", "Line 23 is right but untested: with more than 2 billion elements "
+                    "the old code read OOB, so please add the test.")),
         ("prove", ((EDGE, EDGE - 1),)),
         ("prove", ([EDGE - 1 - 2_048_000, EDGE - 2_048_000],)),
         ("break", ([(640, 2560, 3072), [9000, 64, 4096], (2, 3, 1)],)),
@@ -98,6 +103,8 @@ def test_another_right_answer_passes(task, answers):
     ("task", "answers", "words"),
     [
         ("mask", (8, 1024), "finds nothing"),
+        ("mask", (1000, 8), "one line from 1 to 9"),
+        ("review", ("approve", "Line 16 is wrong in PR 102."), "The input"),
         ("mask", (9, 1000), "another line"),
         ("mask", (8, 10**9), "from 1 to 1,024"),
         ("prove", ([273, 274],), "Program 274 is in batch 0, and is right"),
@@ -126,7 +133,7 @@ def test_our_own_comment_meets_the_rubric():
 
 
 ODD = [
-    None, "8", True, -1, 1.5, np.nan, np.inf, 10**5000, [], [[]], {}, {1: 2}, [None, None],
+    None, "x", True, -1, 1.5, np.nan, np.inf, 10**5000, [], [[]], {}, {1: 2}, [None, None],
     range(10**30), np.zeros((2, 3)), np.array(3), np.timedelta64("NaT"), [(1, 2)], [10**5000] * 2,
     [(1, 2, 10**5000)], ["abc"], len, object(),
 ]  # fmt: skip
@@ -135,7 +142,7 @@ ODD = [
 @pytest.mark.parametrize("task", ["mask", "probe", "prove", "break", "products"])
 def test_nothing_makes_a_check_raise(task):
     for answers in itertools.product(ODD, repeat=2 if task in ("mask", "probe") else 1):
-        assert verdict(task, *answers).status is Status.NOT_YET
+        assert verdict(task, *answers).status is not Status.PASSED
 
 
 @pytest.mark.parametrize(
@@ -145,6 +152,7 @@ def test_nothing_makes_a_check_raise(task):
         ([("np.int64(row)", "row")], "stores to `out[-"),
         ([("np.int64(row) * out_stride", "np.uint32(row) * np.uint32(out_stride)")], "32 bits"),
         ([("source[columns < width]", "source")], "123 more, such as `table[26]`"),
+        ([("source[columns < width]", "source[columns < width][::-1]")], "it belongs at"),
         ([("np.int64(pick)", "np.float64(pick)")], "two arrays of integers"),
     ],
 )
@@ -152,12 +160,12 @@ def test_a_wrong_twin_is_told_what_it_did(changes, words):
     assert_refused(grading.grade(solutions()["offsets.fix"].edited(*changes)), words)
 
 
-def test_the_twin_passes_in_a_child_process_with_the_strides_widened_instead():
+def test_the_twin_passes_with_the_strides_widened_instead():
     twin = solutions()["offsets.fix"].edited(
         ("np.int64(pick) * table_stride", "pick * np.int64(table_stride)"),
         ("np.int64(row) * out_stride", "row * out_stride.astype(np.int64)"),
     )
-    assert verdict("fix", twin).status is Status.PASSED
+    assert grading.grade(twin).status is Status.PASSED
 
 
 def test_the_cell_as_given_and_as_solved_need_no_compiler():
@@ -176,8 +184,16 @@ def test_a_kernel_that_widens_each_index_at_its_source_passes():
         ("program_id(0)", "program_id(0).to(tl.int64)"),
         ("(picks + row)", "(picks + row).to(tl.int64)"),
         ("tl.load(source)", "tl.load(source, columns < width, 0.0)"),
+        ("table", "weights"),
     )
     assert verdict("fix", cell.load()).status is Status.PASSED
+
+
+@needs_triton
+def test_a_kernel_whose_cell_has_lost_its_magic_is_told_so():
+    import triton
+
+    assert_refused(verdict("fix", triton.jit(verdict)), "`%%triton take_rows` as the first line")
 
 
 @needs_triton
@@ -242,15 +258,15 @@ def test_the_recording_says_what_the_lesson_does():
 @pytest.mark.skipif(sys.platform != "linux", reason="it uses Linux's limit on private memory")
 def test_a_huge_array_is_still_given_where_the_memory_is_not_promised():
     code = """if True:
-        import resource, numpy as np, psutil
-        from companion.course.triton_offsets import untouched
+        import resource, runpy, sys, numpy as np, psutil
+        untouched = runpy.run_path(sys.argv[1])["untouched"]  # the package is slow to import
         resource.setrlimit(resource.RLIMIT_DATA, (2 << 30, 2 << 30))
         a = untouched((320, 2560, 3072), np.float16)
         a[-1, -32:] = 1
         assert isinstance(a.base, np.memmap) and (a[-1, -1, -1], a[0, 0, 0]) == (1, 0)
         assert psutil.Process().memory_info().rss < 1 << 30
     """
-    subprocess.run([sys.executable, "-c", code], check=True)
+    subprocess.run([sys.executable, "-c", code, lazy_memory.__file__], check=True)
 
 
 @pytest.mark.slow

@@ -3,8 +3,8 @@
 from companion.course.memory_traffic import grading
 from companion.course.memory_traffic.grading import Claims, Padding, Predictions
 from companion.course.memory_traffic.kernels import DRAIN, FILL, SWIZZLED, TILED
-from companion.course.rubric import Point, Rubric
-from companion.course.tasks import Code, Edit, Number, Task
+from companion.course.rubric import SPOILT, Point, Rubric
+from companion.course.tasks import Code, Edit, Task
 from companion.course.verdicts import FIRST_VERDICT
 
 TASKS: dict[str, Task] = {
@@ -39,7 +39,7 @@ TASKS: dict[str, Task] = {
     "swizzle": Edit(SWIZZLED, Code("x, y", grading.grade_swizzle), grading.grade_swizzle),
     "race": grading.grade_race,
     "break": grading.grade_shapes,
-    "occupancy": Number(
+    "occupancy": grading.Percentage(
         right=62.5,
         working="A block needs 48 × 256 = 12,288 registers, so 5 blocks fit in 65,536. Those hold "
         "40 warps, of a possible 64. Shared memory has room for more, so registers are the limit.",
@@ -78,17 +78,21 @@ TASKS: dict[str, Task] = {
             "request changes": "The gain is real, but the race is new and must block the merge.",
         },
         right="request changes",
-        lines=[TILED.line_of("int turn"), FILL, DRAIN, DRAIN + 1, DRAIN + 2],
+        lines=[
+            *map(TILED.line_of, ["__shared__", "int turn", "__syncthreads"]),
+            FILL,
+            *range(DRAIN, DRAIN + 3),
+        ],
         input=Point(
-            r"\b(two|three|several|multiple|many|[2-9]|\d\d+)\s+(or more\s+)?"
-            r"(matrices|turns)|(than|over|>)\s*(one|1)\s+(matrix|turn)|\bbatch"
-            r"|matrices\s*(=|of|is|>=|≥)\s*([2-9]|\d\d)|matrices\s*>\s*\d"
+            r"(\b(two|three|four|five|six|seven|eight|nine|ten|several|multiple|many|few|pair of)"
+            r"|(?<![×x\d])\b([2-9]|\d\d+))\+?\s+(or more\s+)?(\S+\s+){0,2}(matrices|turns)"
+            r"|(than|over|>)\s*(one|1|a single)\s+(matrix|turn)|second (matrix|turn)|\bbatch"
+            r"|matrices`?\s*(==?|of|is|>=|≥)\s*([2-9]|\d\d)|matrices`?\s*>\s*\d"
             r"|\b([2-9]|\d\d+)\s*[,x×]\s*\d+\s*[,x×]\s*\d+",
             "say which shape shows it. How many matrices does it take?",
         ),
         consequence=Point(
-            r"wrong|incorrect|corrupt|overwr|clobber|garbage|determinis|\bmix|\bleak"
-            r"|(next|another|other|later) matrix",
+            rf"{SPOILT}|\bleak|(next|another|other|later|different) matrix",
             "say what goes wrong for the user. What ends up in y?",
         ),
         model="The counts bear out the gain: on large matrices the load sectors fall to an eighth, "

@@ -1,7 +1,6 @@
 """Grading lesson 09's predictions, paddings, swizzle and shapes. The emulator is the judge."""
 
-import numbers
-import reprlib
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -14,6 +13,8 @@ from companion.course.memory_traffic import kernels
 from companion.course.memory_traffic.kernels import BLOCK, DRAIN, FILL, TILE, Shape, as_shape
 from companion.course.memory_traffic.probes import FLOAT_BYTES, Index, counted, probe
 from companion.course.specification import Function, Specification
+from companion.course.tasks import Number
+from companion.course.wholes import listed, whole, wholes
 from companion.hardware.limits import SECTOR_BYTES
 
 INDICES: dict[str, Index] = {
@@ -23,7 +24,7 @@ INDICES: dict[str, Index] = {
     "lane / 8": lambda lane: lane // 8,
     "64 * lane": lambda lane: 64 * lane,
 }
-MOST_PADDING, TILE_BYTES = 32, TILE * TILE * FLOAT_BYTES
+MOST_PADDING, TILE_BYTES = 96, TILE * TILE * FLOAT_BYTES
 FRIENDLY, MOST_SHAPES = Shape(2, 32, 32), 8
 
 
@@ -37,10 +38,11 @@ class Predictions:
     working: str
 
     def __call__(self, answer: Any) -> Feedback:
-        given = answer.tolist() if isinstance(answer, np.ndarray) else answer
-        is_listed = isinstance(given, list | tuple) and len(given) == len(INDICES)
-        if not is_listed or not all(isinstance(x, numbers.Real) for x in given):
-            return not_yet(f"Give a list of {len(INDICES)} numbers, one for each index, in order.")
+        given = wholes(answer, len(INDICES)) or []
+        if len(given) != len(INDICES):
+            return not_yet(
+                f"Give a list of {len(INDICES)} numbers, one whole count for each index."
+            )
         wrong = [
             (text, index)
             for (text, index), count in zip(INDICES.items(), given, strict=True)
@@ -67,9 +69,9 @@ class Padding:
     working: str
 
     def __call__(self, answer: Any) -> Feedback:
-        if not isinstance(answer, int | np.integer) or not 0 <= answer <= MOST_PADDING:
+        if (padding := whole(answer)) is None or not 0 <= padding <= MOST_PADDING:
             return not_yet(f"Give the padding as a whole number of floats, 0 to {MOST_PADDING}.")
-        stride = TILE + int(answer)
+        stride = TILE + padding
         cost = probe(lambda lane: self.index(lane, stride), wide=self.is_wide)
         opening = f"With rows of {stride} floats,"
         if not cost.is_aligned:
@@ -81,6 +83,13 @@ class Padding:
         if cost.wavefronts > self.fewest:
             return not_yet(f"{takes}, and it could take {self.fewest}. {self.question}")
         return passed(f"{takes}. {self.working}")
+
+
+class Percentage(Number):
+    """With or without its sign."""
+
+    def __call__(self, answer: Any) -> Feedback:
+        return super().__call__(answer.rstrip("% ") if isinstance(answer, str) else answer)
 
 
 def transpose_one_tile(kernel: Function) -> tuple[np.ndarray, Accesses]:
@@ -127,14 +136,18 @@ def grade_swizzle(kernel: Function) -> Feedback:
                 f"{opening} {doing} takes {wavefronts:,} wavefronts, and the budget is {TILE}. "
                 f"With {which} goes from 0 to 31, which banks does `place(r, c)` visit?"
             )
-    return passed("No row and no column has a bank conflict, and the tile has no padding.")
+    return passed("No row and no column has a bank conflict, and the values fit in 32 × 32 floats.")
+
+
+def _shape(given: Any) -> Shape:
+    return as_shape(wholes(given, 3))
 
 
 def grade_race(given: Any) -> Feedback:
     try:
-        shape = as_shape(given)
+        shape = _shape(given)
     except ValueError as error:
-        return not_yet(f"That cannot be launched, because {error}.")
+        return not_yet(f"The check cannot run that, because {error}.")
     if not kernels.trial("merged", shape).run.findings:
         pointer = (
             f"Which of the kernel's loops has gone round only once? Follow the tile from line "
@@ -171,16 +184,16 @@ _LESSONS = {
 
 
 def grade_shapes(given: Any) -> Feedback:
-    if not isinstance(given, list | tuple) or len(given) > MOST_SHAPES:
+    if (items := listed(given, MOST_SHAPES, any_order=True)) is None:
         return not_yet(f"Give a list of at most {MOST_SHAPES} shapes.")
     shapes = []
-    for place, each in enumerate(given, 1):
+    for place, each in enumerate(items, 1):
         try:
-            shapes.append(as_shape(each))
+            shapes.append(_shape(each))
         except ValueError as error:
-            return not_yet(f"Shape {place} cannot be launched, because {error}.")
+            return not_yet(f"The check cannot run shape {place}, because {error}.")
     if set(shapes) <= {FRIENDLY}:
-        return not_attempted("All three patches are clean on that shape. Add some to the list.")
+        return not_attempted(f"All three patches are clean on {FRIENDLY}. Add shapes to the list.")
     caught, survivors = [], []
     for letter, (fault, pointer) in _LESSONS.items():
         exposing = (shape for shape in shapes if kernels.trial(letter, shape).run.findings)
@@ -201,14 +214,11 @@ class Claims:
     working: str
 
     def __call__(self, answer: Any) -> Feedback:
-        parts = answer if isinstance(answer, list | tuple | set) else [answer]
-        is_text = all(isinstance(part, str) for part in parts)
-        chosen = set("".join(parts).upper().replace("AND", "")) - set(", ") if is_text else {""}
+        parts = listed(answer, len(self.questions), any_order=True) or [answer]
+        text = " ".join(part if isinstance(part, str) else "0" for part in parts)
+        chosen = set(re.sub(r"\bAND\b|[\s,;.&+/]", "", text.upper()))
         if not chosen <= set(self.questions):
-            return not_yet(
-                f"`{reprlib.repr(answer)}` is not a choice of claims. Give their letters, as in "
-                '`"BC"`.'
-            )
+            return not_yet('That is not a choice of claims. Give their letters, as in `"BC"`.')
         if misjudged := sorted(chosen ^ set(self.supported)):
             return not_yet(
                 f"You have judged {len(self.questions) - len(misjudged)} of {len(self.questions)} "

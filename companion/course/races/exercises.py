@@ -1,7 +1,7 @@
 """Lesson 08's tasks, by the second half of their ids."""
 
 from companion.course.races import grading, kernels
-from companion.course.rubric import Point, Rubric
+from companion.course.rubric import SPOILT, Point, Rubric
 from companion.course.tasks import Choice, Code, Edit, Number, Task
 from companion.course.verdicts import FIRST_VERDICT
 
@@ -20,7 +20,7 @@ TASKS: dict[str, Task] = {
         },
         nudge="Work out where line 24 leaves `x`, and then add the third value that `i` takes.",
     ),
-    "unordered": Choice(
+    "unordered": grading.Pair(
         {
             "W1 R1": "The first call's barrier, at line 16, stands between these two.",
             "W1 W2": "Each slot is written by the same thread both times, and a thread keeps its "
@@ -66,14 +66,19 @@ TASKS: dict[str, Task] = {
             "request changes": "A race should block the merge, even when no run has failed.",
         },
         right="request changes",
-        lines=[kernels.WRITE, kernels.READ, kernels.MEAN, kernels.VARIANCE],
+        lines=[
+            kernels.BEFORE.line_of("__shared__"),
+            *range(kernels.WRITE, kernels.READ + 1),
+            *range(kernels.MEAN, kernels.VARIANCE + 1),
+        ],
         input=Point(
             r"\b(64|96|128|256|512|1,?024)\b|(than|over|above|>)\s*(32|one|1|a single)\b"
-            r"|\b(two|four|[2-9]|several|multiple|many|multi)[- ](or more )?warps?",
+            r"|\b(two|three|four|eight|[2-9]|[1-3]\d|several|multiple|many|multi|few)\+?[- ]"
+            r"(or more )?warps?",
             "say which launch shows it, such as a number of threads or warps.",
         ),
         consequence=Point(
-            r"wrong|incorrect|corrupt|overwr|clobber|garbage|stale|differ|determinis|\bbad\b",
+            f"{SPOILT}|differ",
             "say what goes wrong for the user. Which value is spoilt?",
         ),
         model="With more than one warp, say 128 threads, nothing orders the first sum's read at "

@@ -1,6 +1,6 @@
 """Grading lesson 08's schedule, its launches and its two kernels."""
 
-import reprlib
+import re
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,23 +8,43 @@ import numpy as np
 from companion.course.feedback import Feedback, not_attempted, not_yet, passed
 from companion.course.launches import Accesses, kernel_fault, launch
 from companion.course.races import kernels, schedules
-from companion.course.specification import Function, Specification
+from companion.course.specification import Fault, Function, Specification
+from companion.course.tasks import Choice
+from companion.course.wholes import listed, whole, wholes
 
-TO_MISLEAD = [1, 2]
-FRIENDLY, MOST_LAUNCHES, LONGEST = (32, 64), 8, 10_000
+WARPS, TO_MISLEAD = 4, [1, 2]
+ACCESSES = "W1", "R1", "W2", "R2"
+FRIENDLY, MOST_LAUNCHES, LONGEST = (32, 64), 16, 10_000
 MOST_SLOTS = 16
 
 
-def grade_order(order: Any) -> Feedback:
-    try:
-        trial = kernels.trial(
-            kernels.BEFORE, 128, 300, order=[] if order is None else order, trace=True
-        )
-    except (TypeError, ValueError):
+class Pair(Choice):
+    """Two of `ACCESSES`, in any spelling."""
+
+    def __call__(self, answer: Any) -> Feedback:
+        parts = listed(answer, 2, any_order=True) or [answer]
+        text = " ".join(part if isinstance(part, str) else "?" for part in parts)
+        found = re.fullmatch(r"\W*([WR][12])\W*(?:AND\W+)?([WR][12])\W*", text[:100].upper())
+        if not found or found[1] == found[2]:
+            return not_yet('Name two of W1, R1, W2 and R2, in the form `"W1 R1"`.')
+        return super().__call__(" ".join(sorted(found.groups(), key=ACCESSES.index)))
+
+
+def _as_order(given: Any) -> list[list[int]] | None:
+    order = []
+    for item in listed(given, WARPS) or []:
+        warp = whole(item)
+        order.append((wholes(item, WARPS, any_order=True) or [-1]) if warp is None else [warp])
+    return order if sorted(x for group in order for x in group) == [*range(WARPS)] else None
+
+
+def grade_order(given: Any) -> Feedback:
+    if not (order := _as_order(given)):
         return not_yet(
-            f"`{reprlib.repr(order)}` is not an order. Name each of the warps 0 to 3 once, as in "
+            "That is not an order. Give a list that names each of the warps 0 to 3 once, as in "
             "`[2, [0, 1], 3]`."
         )
+    trial = kernels.trial(kernels.BEFORE, 128, 300, order=order, trace=True)
     misled = schedules.misled_warps(trial.run.trace or [])
     if misled != TO_MISLEAD:
         return not_yet(
@@ -62,26 +82,26 @@ _LESSONS = {
 }
 
 
-def _objection(launch: Any) -> str | None:
-    is_pair = isinstance(launch, list | tuple) and len(launch) == 2
-    if not is_pair or not all(isinstance(x, int | np.integer) for x in launch):
+def _objection(launch: list[int]) -> str | None:
+    if len(launch) != 2:
         return "is not a pair of whole numbers, such as `(32, 64)`"
     if launch[0] not in kernels.THREADS:
-        return f"has {launch[0]} threads; they come first, and must be one of {kernels.THREADS}"
+        return f"has the wrong threads: they come first, and must be one of {kernels.THREADS}"
     if not 1 <= launch[1] <= LONGEST:
-        return f"has a length of {launch[1]}; it must be from 1 to {LONGEST:,}"
+        return f"needs a length from 1 to {LONGEST:,}"
     return None
 
 
-def grade_launches(launches: Any) -> Feedback:
-    if not isinstance(launches, list | tuple) or len(launches) > MOST_LAUNCHES:
+def grade_launches(given: Any) -> Feedback:
+    if (items := listed(given, MOST_LAUNCHES, any_order=True)) is None:
         return not_yet(f"Give a list of at most {MOST_LAUNCHES} launches.")
+    launches = [wholes(item, 2) or [] for item in items]
     for place, each in enumerate(launches, 1):
         if objection := _objection(each):
             return not_yet(f"Launch {place} {objection}.")
-    pairs = [(int(threads), int(length)) for threads, length in launches]
+    pairs = dict.fromkeys((threads, length) for threads, length in launches)
     if set(pairs) <= {FRIENDLY}:
-        return not_attempted("All five patches are clean on that launch. Add some to the list.")
+        return not_attempted(f"All five patches are clean on {FRIENDLY}. Add launches to the list.")
     caught, survivors = [], []
     for (letter, (fault, pointer)), cell in zip(
         _LESSONS.items(), kernels.SUSPECTS.values(), strict=True
@@ -105,27 +125,37 @@ class Rows(NamedTuple):
 
 def _shares(kernel: Function, rows: Rows) -> tuple[np.ndarray, Accesses]:
     x = np.random.default_rng(1).integers(1, 100, rows).astype(np.float32)  # whose sums are exact
-    y = np.full_like(x, np.nan)
-    return y, launch(kernel, 1, rows.threads, x.ravel(), y.ravel(), rows.height)
+    given, y = x.flatten(), np.full_like(x, np.nan)
+    accesses = launch(kernel, 1, rows.threads, given, y.ravel(), rows.height)
+    if not np.array_equal(given, x.ravel()):
+        raise Fault("changes `x`, which it should only read")
+    return y, accesses
 
 
 def grade_shares(kernel: Function) -> Feedback:
-    cases = [Rows(1, 32), Rows(1, 128), Rows(2, 64), Rows(2, 128), Rows(3, 96), Rows(5, 128)]
-    right = kernels.SHARES.solved.load()
-    shares = Specification(cases, lambda *both: _shares(*both)[0], right, {}, "row {}'s share {}")
+    """The cases are few, and each runs once, because a twin is slow and has a time limit."""
+    cases, seen = [Rows(1, 32), Rows(2, 64), Rows(6, 96), Rows(5, 128)], {}
+
+    def observe(function: Function, rows: Rows) -> np.ndarray:
+        y, accesses = _shares(function, rows)
+        if function is kernel:
+            seen[rows] = accesses
+        return y
+
+    shares = Specification(cases, observe, kernels.SHARES.solved.load(), {}, "row {}'s share {}")
     if fault := kernel_fault(shares, kernel):
         return not_yet(fault)
     rows = cases[-1]
-    accesses, opening = _shares(kernel, rows)[1], f"Right and free of races, but with {rows}"
+    accesses, opening = seen[rows], f"Right and free of races, but with {rows}"
     if (barriers := max(accesses.at_barriers().values(), default=0)) > rows.height:
         return not_yet(
             f"{opening} a thread passes {barriers} barriers, and the budget is {rows.height}. How "
             "else can one row's reads be kept apart from the next row's writes?"
         )
-    if (reads := max(accesses.count("read", 0).values())) > 2 * rows.height:
+    if (reads := max(accesses.count("read", 0).values(), default=0)) > 2 * rows.height:
         return not_yet(f"{opening} a thread reads {reads:,} values of `x`. Keep `block_sum`.")
-    shared = [event for event in accesses.events if event.is_shared]
-    used = {(x.array, slot) for x in shared for slot in schedules.slots_of(x).tolist()}
+    scratch = [event for event in accesses.events if event.array not in accesses.arguments]
+    used = {(x.array, slot) for x in scratch for slot in schedules.slots_of(x).tolist()}
     if len(used) > MOST_SLOTS:
         return not_yet(
             f"{opening} it uses {len(used)} slots, and the budget is {MOST_SLOTS}. When is a row's "
@@ -143,14 +173,20 @@ class Grid(NamedTuple):
 
 
 def _total(kernel: Function, grid: Grid) -> np.ndarray:
-    values, total = np.arange(grid.blocks, dtype=np.float32) ** 2 + 3, np.full(1, 1000, "f4")
-    launch(kernel, *grid, values, total)
+    blocks = np.arange(grid.blocks, dtype=np.float32)
+    values, total = (blocks**2 + 3.25) * (-1) ** blocks, np.full(1, 1000, "f4")  # sums are exact
+    launch(kernel, *grid, values, total, advice="What if both read it before either writes?")
     return total[0]
 
 
 def grade_total(kernel: Function) -> Feedback:
-    cases = [Grid(1, 1), Grid(1, 32), Grid(2, 32), Grid(7, 64)]
+    cases = [Grid(1, 1), Grid(1, 32), Grid(2, 32), Grid(7, 64), Grid(2, 288)]
     total = Specification(cases, _total, kernels.GRAND_TOTAL.solved.load(), {}, "the total")
     if fault := kernel_fault(total, kernel):
         return not_yet(fault)
+    if re.search(r"\b(atom|red)(?!\S*\.shared)\S*\.cta\b", getattr(kernel, "ptx", "")):
+        return not_yet(
+            "An atomic whose name ends in `_block` is one step only for the threads of its own "
+            "block. Who else adds to this total?"
+        )
     return passed("Every block's update arrives, and no two of them race.")

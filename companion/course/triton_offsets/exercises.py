@@ -1,6 +1,6 @@
 """Lesson 10's tasks, by the second half of their ids."""
 
-from companion.course.rubric import Point, Rubric
+from companion.course.rubric import SPOILT, Point, Rubric
 from companion.course.tasks import Code, Edit, Number, Task
 from companion.course.triton_offsets import grading, inputs, kernels
 from companion.course.verdicts import FIRST_VERDICT
@@ -54,12 +54,14 @@ TASKS: dict[str, Task] = {
         right=None,
         lines=[*_FIX, *kernels.NARROW_PRODUCTS],
         input=Point(
-            r"\d{3}|\d,\d{3}|2\s*(\*\*|\^)\s*3\d|2³|transpos|permut|swapaxes|contiguous",
+            r"(?<!PR )(?<!request )(?<!#)\b\d{3}|\d,\d{3}|(2\s*(\*\*|\^)|1\s*<<)\s*3\d|2³|\de\d"
+            r"|billion|\d\s*Gi?B|transpos|permut|swapaxes|contiguous|strided|\bviews?\b"
+            r"|(large|huge|big) (row |batch )?stride",
             "give a shape, a stride or a layout that shows it.",
         ),
         consequence=Point(
-            r"wrap|overflow|negative|out[- ]of[- ]bounds|outside|stray|wrong|incorrect|corrupt"
-            r"|illegal|crash|\bnans?\b|garbage",
+            rf"{SPOILT}|wrap|overflow|negative|out[- ]of[- ](bounds|range)|\boob\b|outside|stray"
+            r"|illegal|crash|segfault|other memory|before the (start|tensor|array|allocation)",
             "say what happens to the offset, or to the result.",
         ),
         model="The cast is in the right place: with [320, 2560, 3072], line 7 used to wrap from "

@@ -1,5 +1,6 @@
 """Grading `take_rows`, in Triton or as its Python twin, by the offsets that it uses."""
 
+import ast
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from companion.course.launches import told
 from companion.course.specification import Fault, Specification
 from companion.course.triton_offsets.addresses import touched
 from companion.course.triton_offsets.kernels import TAKE_BLOCK
+from companion.course.wholes import listed
 from companion.emulator import CompileError, Run
 from companion.emulator.routes.triton_text import NO_TRITON
 
@@ -64,6 +66,13 @@ def _launch(kernel: Any, *args: Any, **options: Any) -> Run:
     return run
 
 
+def _parameters(kernel: Any) -> list[str]:
+    """As the learner names them."""
+    functions = (x for x in ast.parse(kernel.source).body if isinstance(x, ast.FunctionDef))
+    names = {x.name: [each.arg for each in x.args.args] for x in functions}
+    return names.get(kernel.name, ["table", "picks", "out"])
+
+
 def _kernels_offsets(kernel: Any, case: Case) -> Offsets:
     picks = np.zeros(case.row + 1, np.int32)
     picks[-1] = case.pick
@@ -71,17 +80,26 @@ def _kernels_offsets(kernel: Any, case: Case) -> Offsets:
         kernel, np.zeros(1, np.float32), picks, np.zeros(1, np.float32), case.width,
         case.table_stride, case.out_stride, blocks=[-1], trace=True,
     )  # fmt: skip
-    loads, stores = touched(run, "table", 4, "read"), touched(run, "out", 4, "write")
+    table, _, out, *_ = _parameters(kernel)
+    loads, stores = touched(run, table, 4, "read"), touched(run, out, 4, "write")
     return set().union(*loads.values()), set().union(*stores.values())
 
 
 def _twins_offsets(twin: Any, case: Case) -> Offsets:
     row, pick, *sizes = map(np.int32, vars(case).values())
-    result = twin(row, pick, case.columns, *sizes)
-    is_pair = isinstance(result, tuple | list) and len(result) == 2
-    if not is_pair or any(np.size(x) and np.asarray(x).dtype.kind not in "iu" for x in result):
+    result = listed(twin(row, pick, case.columns, *sizes), 2) or []
+    if len(result) != 2 or any(np.size(x) and np.asarray(x).dtype.kind not in "iu" for x in result):
         raise Fault("does not return two arrays of integers: the offsets to load and to store")
-    loads, stores = (set(np.ravel(x).tolist()) for x in result)
+    sources, targets = (np.ravel(x).tolist() for x in result)
+    loads, stores = set(sources), set(targets)
+    if (loads, stores) == right_offsets(case) and len(sources) == len(targets):
+        shift = min(stores) - min(loads)
+        for source, target in zip(sources, targets, strict=True):
+            if target != source + shift:
+                raise Fault(
+                    f"copies `table[{source:_}]` to `out[{target:_}]`, and it belongs at "
+                    f"`out[{source + shift:_}]`"
+                )
     return loads, stores
 
 
@@ -94,7 +112,7 @@ def _compare(verb: str, array: str, got: set[int], want: set[int]) -> None:
         raise Fault(story)
     if strays:
         raise Fault(
-            f"{verb} the right values and {len(strays)} more, such as `{array}[{min(strays):_}]`. "
+            f"{verb} the right places and {len(strays)} more, such as `{array}[{min(strays):_}]`. "
             "Those lanes should be switched off"
         )
     if missed:

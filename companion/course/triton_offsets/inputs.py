@@ -9,6 +9,7 @@ from companion.course.feedback import Feedback, not_attempted, not_yet, passed
 from companion.course.triton_offsets import kernels
 from companion.course.triton_offsets.addresses import Shape, footprint
 from companion.course.triton_offsets.kernels import BEFORE, MERGED, NORM_BLOCK, SHAPE, SUSPECTS
+from companion.course.wholes import listed, whole, wholes
 from companion.emulator import Run
 
 FRIENDLY = 2, 64, 64
@@ -22,23 +23,6 @@ _POINTERS = {
 }
 
 
-def _whole(value: Any) -> int | None:
-    """It takes 5e3 too, but not True."""
-    if isinstance(value, float | np.floating) and value.is_integer():
-        return int(value)
-    is_whole = isinstance(value, int | np.integer) and not isinstance(value, bool | np.timedelta64)
-    return int(value) if is_whole else None
-
-
-def _wholes(values: Any, most: int) -> list[int] | None:
-    if isinstance(values, np.ndarray) and values.ndim == 1:
-        values = list(values[: most + 1])
-    if not isinstance(values, list | tuple | set | range):
-        return None
-    found = [_whole(value) for _, value in zip(range(most + 1), values, strict=False)]
-    return None if None in found or len(found) > most else [x for x in found if x is not None]
-
-
 def run_rms_norm(width: int) -> Run:
     x, weight = np.ones((1, width), np.float32), np.ones(width, np.float32)
     kernel = kernels.RMS_NORM.load()
@@ -46,10 +30,9 @@ def run_rms_norm(width: int) -> Run:
 
 
 def grade_mask(line: Any, width: Any) -> Feedback:
-    listed = _wholes(line, 1)
-    line, width = listed[0] if listed else _whole(line), _whole(width)
-    if line is None or width is None or not 1 <= width <= NORM_BLOCK:
-        return not_yet(f"Give one line number, and a width from 1 to {NORM_BLOCK:,}.")
+    line, width, last = whole(line), whole(width), len(kernels.RMS_NORM.lines)
+    if line is None or width is None or not 1 <= line <= last or not 1 <= width <= NORM_BLOCK:
+        return not_yet(f"Give one line from 1 to {last}, and a width from 1 to {NORM_BLOCK:,}.")
     findings = run_rms_norm(width).findings
     if not findings:
         return not_yet(
@@ -74,7 +57,7 @@ def is_right(cell: Cell, shape: Shape, program: int) -> bool:
 
 def grade_programs(programs: Any) -> Feedback:
     each = kernels.programs_for(SHAPE[1])
-    count, pair = SHAPE[0] * each, _wholes(programs, 2)
+    count, pair = SHAPE[0] * each, wholes(programs, 2, any_order=True)
     if pair is None or len(pair) != 2 or not all(-count <= x < count for x in pair):
         return not_yet(f"Give a list of two program numbers, from 0 to {count - 1:,}.")
     first, second = sorted(x % count for x in pair)
@@ -93,9 +76,8 @@ def grade_programs(programs: Any) -> Feedback:
     )
 
 
-def _refusal(given: Any) -> str | None:
-    shape = _wholes(given, 3)
-    if shape is None or len(shape) != 3 or isinstance(given, set):
+def _refusal(shape: list[int]) -> str | None:
+    if len(shape) != 3:
         return "Each shape is three whole numbers: `(matrices, rows, columns)`."
     matrices, rows, columns = shape
     if min(shape) < 1 or matrices > MOST_MATRICES or max(rows, columns) > LONGEST_SIDE:
@@ -114,13 +96,14 @@ def is_caught(cell: Cell, shape: Shape) -> bool:
 
 
 def grade_shapes(given: Any) -> Feedback:
-    if not isinstance(given, list | tuple) or not 1 <= len(given) <= MOST_SHAPES:
-        return not_yet(f"Give a list of 1 to {MOST_SHAPES} shapes.")
-    if refusal := next(filter(None, map(_refusal, given)), None):
+    if (items := listed(given, MOST_SHAPES, any_order=True)) is None:
+        return not_yet(f"Give a list of at most {MOST_SHAPES} shapes.")
+    sides = [wholes(item, 3) or [] for item in items]
+    if refusal := next(filter(None, map(_refusal, sides)), None):
         return not_yet(refusal)
-    shapes = [(int(matrices), int(rows), int(columns)) for matrices, rows, columns in given]
-    if shapes == [FRIENDLY]:
-        return not_attempted("Every patch passes that shape. Add some of your own.")
+    shapes = [(matrices, rows, columns) for matrices, rows, columns in sides]
+    if set(shapes) <= {FRIENDLY}:
+        return not_attempted(f"Every patch passes {FRIENDLY}. Add shapes to the list.")
     catchers = {
         title: next((shape for shape in shapes if is_caught(cell, shape)), None)
         for title, cell in SUSPECTS.items()
@@ -141,7 +124,7 @@ def probed(cell: Cell, batch: int, stride: int) -> int:
 
 
 def grade_probe(batch: Any, stride: Any) -> Feedback:
-    batch, stride = _whole(batch), _whole(stride)
+    batch, stride = whole(batch), whole(stride)
     if batch is None or stride is None or not 0 <= batch < 2**31 or not 0 <= stride < 2**63:
         return not_yet(
             "Give two whole numbers, neither negative. `batch` must fit in an int32, as a program "
@@ -158,7 +141,7 @@ def grade_probe(batch: Any, stride: Any) -> Feedback:
         ]
     )
     if want not in results.values():
-        return passed(f"{told}\nThe product is past 2³², and each factor fits in 32 bits.")
+        return passed(f"{told}\nThe product needs more than 32 bits, and each factor fits in 32.")
     if stride >= 2**31:
         return not_yet(
             f"{told}\nThat stride does not fit in an int32, so Triton passes it as an int64, and "
@@ -168,12 +151,12 @@ def grade_probe(batch: Any, stride: Any) -> Feedback:
 
 
 def grade_products(given: Any) -> Feedback:
-    lines = _wholes([given] if _whole(given) is not None else given, len(MERGED.lines))
+    lines = wholes(given if whole(given) is None else [given], len(MERGED.lines), any_order=True)
     if not lines or not all(1 <= x <= len(MERGED.lines) for x in lines):
         return not_yet(f"Give a list of line numbers, from 1 to {len(MERGED.lines)}.")
     if number := min(set(lines) - kernels.NARROW_PRODUCTS, default=None):
         if "batch_offset" in MERGED.lines[number - 1] or number == len(MERGED.lines):
-            return not_yet(f"Line {number} is part of the fix, and its product has 64 bits.")
+            return not_yet(f"Line {number} is part of the fix, whose product has 64 bits.")
         return not_yet(f"Line {number} multiplies nothing by a stride.")
     if missed := kernels.NARROW_PRODUCTS - set(lines):
         return not_yet(f"So far so good. Find {len(missed)} more: look for each use of a stride.")
