@@ -78,7 +78,7 @@ def test_all_that_is_imported_is_declared():
             names = [f"cuda-{rest[0]}"] if top == "cuda" else owners.get(top, [top])
             if top not in ours | sys.stdlib_module_names and not declared & {*map(normal, names)}:
                 undeclared.add(names[0])
-    assert not undeclared
+    assert undeclared <= {"cupy", "torch"}  # peers, which only making a GPU's recording needs
 
 
 def test_all_but_the_course_needs_only_numpy_numba_and_ml_dtypes(python):

@@ -2,7 +2,7 @@
 
 python -m companion.course.shipping [LESSON ...]
 
-A lesson's `kernels.py` has `ship()`, which loads every kernel that the lesson can show, and
+A lesson's `variants.py` has `ship()`, which loads every kernel that the lesson can show, and
 launches those in Triton. This needs the `triton` extra, but no GPU.
 """
 
@@ -22,7 +22,7 @@ LESSONS = sorted(path.parent.name for path in PACKAGE.glob("course/*/on_a_gpu.py
 def needed(lesson: str) -> dict[str, shipped.Compiled]:
     cells.loaded.cache_clear()
     with shipped.collecting() as asked:
-        importlib.import_module(f"{__package__}.{lesson}.kernels").ship()
+        importlib.import_module(f"{__package__}.{lesson}.variants").ship()
     return asked
 
 

@@ -17,6 +17,13 @@ from companion.emulator.compilers.shipped import tidied
 Task = Callable[..., Feedback]
 
 
+def _shown(answer: Any) -> str:
+    try:
+        return reprlib.repr(answer)
+    except ValueError:  # Python will not write out an integer of over 4,300 digits
+        return "…"
+
+
 @dataclass(frozen=True)
 class Number:
     right: float
@@ -33,7 +40,7 @@ class Number:
         try:
             value = float(answer)
         except (TypeError, ValueError, OverflowError):
-            return not_yet(f"`{reprlib.repr(answer)}` is not a number. Give one, with no unit.")
+            return not_yet(f"`{_shown(answer)}` is not a number. Give one, with no unit.")
         is_near = partial(math.isclose, value, rel_tol=self.tolerance)
         if is_near(self.right):
             return passed(self.working)
@@ -57,7 +64,7 @@ class Choice:
                     return Feedback(Status.NOTED, reply)
                 return passed(reply) if option == self.right else not_yet(reply)
         options = ", ".join(f'`"{option}"`' for option in self.replies)
-        return not_yet(f"`{reprlib.repr(answer)}` is not one of the options: {options}.")
+        return not_yet(f"`{_shown(answer)}` is not one of the options: {options}.")
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -45,8 +46,9 @@ class Options:
         if self.order is None:
             return None
         warps = list(range(geometry.padded // WARP))
-        listed = _listed(self.order)
-        pairs = [(warp, turn) for turn, group in enumerate(listed) for warp in _listed(group)]
+        listed = enumerate(_listed(self.order))
+        every = ((warp, turn) for turn, group in listed for warp in _listed(group))
+        pairs = list(islice(every, len(warps) + 1))
         named = [warp for warp, _ in pairs]
         if len(named) != len(warps) or any(warp not in named for warp in warps):
             raise ValueError(

@@ -110,10 +110,3 @@ def trial(version: str, shape: Shape, **options: Any) -> Trial:
     want = x.transpose(0, 2, 1)
     y, kernel = np.full(want.shape, np.nan, np.float32), CELLS[version].load()
     return Trial(kernel[grid_and_block(version, shape)](x, y, *shape, **options), y, want)
-
-
-def ship() -> None:
-    for cell in *CELLS.values(), PADDED, SWIZZLED.solved, SWIZZLED.unsolved:
-        cell.load()
-    for kind in "float", "float4":
-        PROBE.load(f"probe<{kind}>")

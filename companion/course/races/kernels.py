@@ -73,16 +73,3 @@ def trial(cell: Cell, threads: int, length: int, *more: int, **options: Any) -> 
     x = np.random.default_rng(0).normal(5, 1, length).astype(np.float32)
     y, kernel = np.full_like(x, np.nan), cell.load(f"group_norm<{threads}>")
     return Trial(kernel[1, threads](x, y, length, *more, **options), x, y)
-
-
-def ship() -> None:
-    for cell in *VERSIONS.values(), *SUSPECTS.values():
-        for threads in THREADS:
-            cell.load(f"group_norm<{threads}>")
-    for cell in MOVABLE_WITH_BARRIER.values():
-        for threads in DRAWN_THREADS:
-            cell.load(f"group_norm<{threads}>")
-    for cell in SHARES.solved, SHARES.unsolved, GRAND_TOTAL.solved, GRAND_TOTAL.unsolved:
-        cell.load()
-    for buffers in 1, 2:
-        STAGED.load(f"staged<{buffers}>")

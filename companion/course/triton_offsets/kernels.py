@@ -53,10 +53,3 @@ WRONG_PROBES = {
 def programs_for(rows: int) -> int:
     """How many `gram` has for each matrix."""
     return (-(-rows // TILE)) ** 2
-
-
-def ship() -> None:
-    """Triton compiles a kernel when it is launched, and the launches need this module."""
-    from companion.course.triton_offsets.variants import launch_each
-
-    launch_each()

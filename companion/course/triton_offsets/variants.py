@@ -16,7 +16,7 @@ def _launch_the_notebooks() -> None:
         kernels.PROBE.load()[(1,)](np.zeros(1, np.int64), 319, stride)
 
 
-def launch_each() -> None:
+def ship() -> None:
     _launch_the_notebooks()
     for store in kernels.STORES:
         for block in kernels.DRAWN_BLOCKS:
