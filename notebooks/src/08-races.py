@@ -43,7 +43,7 @@ You already know these ideas. Only their spelling is new.
 """
 **Group norm** subtracts a group's mean from each of its values, and divides by the standard deviation. One block takes one group, so the block needs two sums: the total, and then the squares.
 
-`block_sum` works as yours did in lesson 03. Each warp adds up its own values with shuffles and leaves the result in a slot. After a barrier, every warp reads all the slots and adds them up.
+`block_sum` works as yours did in lesson 03. Each warp adds up its own values with shuffles and leaves the result in a slot. (The `xor` shuffle gives every lane the sum.) After a barrier, every warp reads all the slots and adds them up.
 
 The kernel below is ours, with the structure of [upstream's](https://github.com/ggml-org/llama.cpp/pull/26385/files) `group_norm_f32`. Their `block_reduce` is our `block_sum`, and their `s_sum` is our `slots`. Read it from line 22.
 """
@@ -51,9 +51,9 @@ The kernel below is ours, with the structure of [upstream's](https://github.com/
 # %% tags=["slide"]
 lesson.diff()
 
-# %% [markdown]
+# %% [markdown] tags=["slide"]
 """
-The author says that the old code has a race. We ran it on a GPU, and compared every result with NumPy's.
+The author says that the old code has a race: its result depends on the threads' timing. We ran it on a GPU, and compared every result with NumPy's.
 """
 
 # %% tags=["slide"]
@@ -61,7 +61,7 @@ lesson.wrong_runs()
 
 # %% [markdown]
 """
-**Exercise 1.** The patch doubles the kernel's shared memory, and mends no result that we could make fail. `"approve"` or `"request changes"`?
+**Exercise 1.** The patch doubles the kernel's shared memory, and the old kernel never failed for us. `"approve"` or `"request changes"`?
 """
 
 # %%
@@ -88,7 +88,7 @@ A GPU runs a block's warps in any order, and may pause one at any instruction. S
 
 Two accesses are **ordered** if those rules put one first. A **race condition**, or data race, is two threads touching the same memory, at least one of them writing, with nothing to order them. In C++ that is **undefined behaviour**: the language promises nothing about the result.
 
-**Exercise 3.** The old kernel calls `block_sum` twice on the same slots. Call the first call's write (line 15) W1 and its read (line 17) R1, and the second call's W2 and R2. Write the four in order, with the barriers. Which pair races? Answer in the form `"W1 R1"`, with the earlier one first.
+**Exercise 3.** The old kernel calls `block_sum` twice on the same slots. Call the first call's write (line 15) W1 and its read (line 17) R1, and the second call's W2 and R2. On paper, list the four in order, with the barriers. Which pair races? Answer in the form `"W1 R1"`, with the earlier one first.
 """
 
 # %%
@@ -108,17 +108,17 @@ y = np.empty_like(x)
 
 run = lesson.kernel("before")[1, 128](x, y, len(x))
 print("y is right:", np.allclose(y, lesson.reference(x), atol=1e-4))
-run
+print(*run.findings)
 
 # %% [markdown] tags=["slide"]
 """
-The result is right, and yet there is a **finding**: a fault, with its threads and its lines. The emulator does not wait for bad luck. It applies the two rules, and reports any pair that they leave unordered. (The figures beside the lines are the subject of lesson 09.)
+The result is right, and yet there is a **finding**: a fault, with its threads and its lines. The emulator does not wait for bad luck. It applies the two rules, and reports any pair that they leave unordered.
 
 To see the harm, you need a **schedule**, which is one order in which the warps might run. Here you choose it.
 
 1. Choose *One late warp*. What do the slots hold when warp 3 reads them for the first time?
-2. Choose *One early warp*. How many warps are misled? Why is the early one safe?
-3. Hold up a warp in each of the two mended kernels. What saves it in each?
+2. Choose *One early warp*. How many warps are misled, and read the wrong sum? Why is the early one safe?
+3. Hold up a warp in each mended kernel: *second buffer* is the merged fix, and *barrier* waits between the two sums. What saves the late warp?
 """
 
 # %% tags=["slide"]
@@ -133,7 +133,7 @@ lesson.explore_schedules()
 3. With a barrier, the others wait until the late warp has read. With a second buffer, nobody waits: the squares go elsewhere.
 </details>
 
-**Exercise 4.** A launch takes a schedule as `order=`. It lists the warps from the most favoured to the least, and each runs until a barrier stops it. Warps in an inner list keep in step, so *One late warp* is `[[0, 1, 2], 3]`. Give an order for the old kernel in which warps 1 and 2 are misled, and no others.
+**Exercise 4.** A launch takes a schedule as `order=`. The warps run in the order listed, each until a barrier stops it. Warps in an inner list run together, line by line, so *One late warp* is `[[0, 1, 2], 3]`. Give an order for the old kernel in which warps 1 and 2 are misled, and no others.
 """
 
 # %%
@@ -241,7 +241,7 @@ lesson.suspects()
 
 # %% [markdown]
 """
-**Exercise 6.** Add launches until every patch has a finding. A launch is `(threads, length)`, with 32, 128, 512 or 1,024 threads. To read a finding for yourself, change the earlier cell to, say, `lesson.kernel("C", 512)[1, 512](x, y, len(x))`.
+**Exercise 6.** Add launches until every patch has a finding. A launch is `(threads, length)`, with 32, 128, 512 or 1,024 threads. To read a finding, run `lesson.kernel("A", 512)[1, 512](x, y, len(x))` in a new cell. (Lesson 09 explains the counts under it.)
 
 <details><summary>Hint 1: a question</summary>
 
@@ -276,7 +276,7 @@ check("races.break", launches)
 """
 ## Measure · minute 43
 
-Why did no run fail on the GPU? To overwrite a slot, a warp must finish five shuffles, the loop at line 32 and five more shuffles, while another has not made one read. That is rare, but nothing forbids it. Here we make warp 3 sleep for about two microseconds after line 16, which cannot change a correct kernel's result.
+Why did no run fail on the GPU? To overwrite a slot, a warp must finish five shuffles, the loop at line 32 and five more shuffles, before another warp makes its one read. That is rare, but nothing forbids it. Here we make warp 3 sleep for about two microseconds after line 16, which cannot change a correct kernel's result.
 """
 
 # %% tags=["slide"]
@@ -284,7 +284,7 @@ lesson.wrong_runs(held_up=True)
 
 # %% [markdown] tags=["slide"]
 """
-A new GPU, a new compiler or a busy neighbour can be that delay. With a GPU at hand, you need not guess where to put it. NVIDIA's **compute-sanitizer** runs any program under a checker, and its `racecheck` tool watches shared memory. Compile with `-lineinfo` to get line numbers. Here is the old kernel, and then the merged one.
+A new GPU, a new compiler or another running kernel can cause such a delay. NVIDIA's **compute-sanitizer** does not depend on that luck. It runs a program on a GPU under one tool at a time. The default, `memcheck`, looks for stray accesses, which are those out of bounds. `racecheck` looks for races in shared memory. Compile with `-lineinfo` to get line numbers. Here is the old kernel, and then the merged one.
 """
 
 # %% tags=["slide"]
@@ -292,7 +292,7 @@ lesson.sanitizer("racecheck, before", "racecheck, second buffer")
 
 # %% [markdown]
 """
-Read the end of each line: a read at `kernel.cu:17`, and a write at `kernel.cu:15`. Those are the emulator's two lines. A **hazard** is one unordered pair of accesses. The test itself failed this time, because the tool disturbs the warps' timing.
+Read the end of each line: a read at `kernel.cu:17`, and a write at `kernel.cu:15`. Those are the emulator's two lines. A **hazard** is one unordered pair of accesses, and the summary counts repeats as one. The test itself failed this time, because the tool disturbs the warps' timing.
 
 **Exercise 7.** Suppose that an author pastes the run below, which is of the old kernel. What does it show about that launch: `"no race"`, `"no stray access"` or `"nothing"`?
 """
@@ -308,9 +308,9 @@ check("races.sanitizer", it_shows)
 """
 Now, which fix is cheaper? A barrier makes fast warps wait for slow ones. A buffer takes shared memory, which has a cost of its own.
 
-A GPU is made of **multiprocessors**, each of which holds as many blocks as it has room for. While one warp waits for memory, it runs another. **Occupancy** is the share of its 64 places for warps that are filled. With too few warps, it sits idle.
+A GPU is made of **multiprocessors**, each of which holds as many blocks as it has room for. While one warp waits for memory, it runs another. It can hold 64 warps, and **occupancy** is the fraction of those that it does hold. With too few, it sits idle.
 
-**Exercise 8.** Another kernel of ours, `staged`, passes data through a shared tile of 24 KB on each turn of a loop. The emulator models an A100, whose multiprocessor has 164 KB, and sets aside 1 KB more for each block. How many blocks fit if `staged` has two tiles?
+**Exercise 8.** Another kernel of ours, `staged`, passes data through a shared tile of 24 KB on each turn of a loop. The emulator models an A100, whose multiprocessor has 164 KB of shared memory. Each block takes 1 KB more than it declares. How many blocks fit if `staged` has two such tiles?
 """
 
 # %%
@@ -319,7 +319,7 @@ check("races.blocks", blocks_that_fit)
 
 # %% [markdown]
 """
-A loaded kernel can do that arithmetic for you. Use it to predict which fix wins in each kernel.
+`kernel.occupancy(threads)` does that arithmetic for you. Use it to predict which fix wins in each kernel.
 """
 
 # %% tags=["slide"]
@@ -336,7 +336,7 @@ lesson.plot_fixes()
 
 # %% [markdown] tags=["slide"]
 """
-In `group_norm`, 128 more bytes displace no block, so the buffer is free. The barrier shows only where 32 warps meet and have little else to do. In `staged` it is the other way round, and the buffer costs far more than any barrier here. (This H100 has 228 KB, so its blocks fall from 9 to 4.)
+In `group_norm`, 128 more bytes displace no block, so the buffer is free. The barrier costs up to 2%, when 32 warps wait at it and each thread has only one value. In `staged` the buffer costs 22%, because this H100's 228 KB then hold 4 blocks instead of 9.
 
 So ask first whether the second buffer lowers occupancy. If it does not, take it. If it does, ask for timings of both.
 
@@ -402,6 +402,8 @@ Most of the updates were lost, and racecheck saw nothing: it watches only shared
 Keep the `if`, or every thread will add. `total` is already a pointer, so pass it with no star. In the twin, the call is `cuda.atomic.add(array, index, value)`.
 </details>
 <details><summary>On a Mac: the Python twin</summary>
+
+Replace the whole cell with this, and edit it instead.
 
 ```python
 @cuda.jit

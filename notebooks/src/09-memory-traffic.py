@@ -2,9 +2,9 @@
 """
 # 09 · Memory traffic
 
-In November 2025, llama.cpp merged a new kernel for copying a transposed tensor, in [pull request 16841](https://github.com/ggml-org/llama.cpp/pull/16841). It copies every value twice where the old one copied it once, and its author reported that it was two to four times as fast. Four months later, someone else found a fault in it.
+In November 2025, llama.cpp merged a new kernel for copying a transposed tensor, in [pull request 16841](https://github.com/ggml-org/llama.cpp/pull/16841). It copies every value twice where the old one copied it once, and its author reported that it was two to four times as fast.
 
-In this hour you will check that claim without a GPU, and find the fault. You will learn to:
+In this hour you will check that claim without a GPU, and review the kernel. You will learn to:
 
 - predict what a load costs from its index;
 - remove a bank conflict, by padding and by a swizzle;
@@ -32,9 +32,9 @@ A transpose does no arithmetic on its values, so its cost is mostly memory traff
 
 # %% [markdown] tags=["slide"]
 """
-The new kernel gives each block a 32×32 tile. Its warps copy rows of `x` into shared memory, wait at a barrier, and then copy the tile's columns out as rows of `y`. A block does that for up to 8 matrices.
+The new kernel gives each block a 32×32 tile. Its warps copy rows of `x` into shared memory, wait at a barrier, and then copy the tile's columns out as rows of `y`. A block does that for up to 8 matrices, one on each turn of a loop. In the code, `&&` is `and`, and `size_t` is a 64-bit unsigned integer.
 
-Both kernels are ours, with the structure of [upstream's](https://github.com/ggml-org/llama.cpp/pull/16841/files) `cpy_flt` and `cpy_flt_transpose`. We call the two versions `"before"` and `"merged"`.
+Both kernels are ours, with the structure of [upstream's](https://github.com/ggml-org/llama.cpp/pull/16841/files) `cpy_flt` and `cpy_flt_transpose`. The version `"before"` is `direct`, and `"merged"` is `tiled`.
 """
 
 # %% tags=["slide"]
@@ -42,7 +42,7 @@ lesson.listing()
 
 # %% [markdown]
 """
-**Exercise 1.** It gave the right result in all 5,000 of our plain runs on a GPU. `"approve"` or `"request changes"`?
+**Exercise 1.** `tiled` gave the right result in all 5,000 of our runs on a GPU. `"approve"` or `"request changes"`?
 """
 
 # %%
@@ -55,7 +55,7 @@ check("traffic.first-verdict", first_verdict)
 
 A warp's 32 lanes make one request to memory together. Global memory serves it in **sectors**, which are aligned pieces of 32 bytes, or 8 floats. (Lesson 03 called them transactions.) The request costs every sector that any lane touches, whether or not a cache holds it. So `x[lane]` costs 4 sectors, and is perfectly coalesced.
 
-**Exercise 2.** `x` holds floats, and starts at a sector's edge. How many sectors does each of these loads cost? Give a list of five numbers.
+**Exercise 2.** `x` holds floats, and starts at a sector's edge. How many sectors does each of these loads cost a warp? Give a list of five numbers. This is C++, so `/` rounds down.
 
 > `x[lane + 1]`, `x[2 * lane]`, `x[3 * lane]`, `x[lane / 8]`, `x[64 * lane]`
 """
@@ -79,30 +79,30 @@ check("traffic.wavefronts", wavefronts)
 
 # %% [markdown]
 """
-You can try any index on the emulator. Predict this one, and then try your own.
+You can try any index on the emulator. Predict this one, and then try your own, with Python's `//` for division.
 """
 
 # %%
 lesson.probe(lambda lane: 12 * lane)
 
-# %% [markdown] tags=["slide"]
+# %% [markdown]
 """
 ## Explore · minute 14
 
 The emulator counts every request. Here is the old kernel on one 64×64 matrix, and then the new one. Compare the load sectors on line 7 of the first with those on line 18 of the second.
 """
 
-# %% tags=["slide"]
+# %%
 x, y = np.ones((2, 64, 64), np.float32)
 direct[16, 256](x, y, 1, 64, 64)
 
-# %% tags=["slide"]
+# %%
 tiled = lesson.kernel("merged")
 tiled[(2, 2, 1), (32, 8)](x, y, 1, 64, 64)
 
 # %% [markdown] tags=["slide"]
 """
-The matrix fills 512 sectors. The old kernel asks for each of them eight times, and the new one asks once. Now look at one warp.
+A 64×64 matrix fills 512 sectors. The old kernel asks for each of them eight times, and the new one asks once. Now look at one warp.
 
 1. Choose *Ragged rows*. Why does a coalesced load cost 5 sectors?
 2. Choose *Tiny matrices*. The lanes are out of order, but is anything wasted? What happens if you switch to `tiled`?
@@ -133,12 +133,12 @@ lesson.explore_banks()
 <details><summary>Compare your answers</summary>
 
 1. It moves that row one bank further along. A column then visits all 32 banks, and 32 wavefronts become 1.
-2. Only the odd ones. A stride takes as many wavefronts as its greatest common divisor with 32, so rows of 40 floats take 8.
+2. No, and only odd paddings leave none. A column takes as many wavefronts as the greatest common divisor of 32 and the row's length, so rows of 40 floats take 8.
 </details>
 
 ## Build · minute 23
 
-**Exercise 4.** Another kernel declares `float tile[16][32 + padding]`. Each warp loads two columns at once, as `tile[lane % 16][lane / 16]`. Give a padding with which that takes one wavefront. You can test it with `lesson.probe`.
+**Exercise 4.** Another kernel declares `float tile[16][32 + padding]`. Each warp loads two columns at once, as `tile[lane % 16][lane / 16]`. Give a padding with which that takes one wavefront. To test it with `lesson.probe`, write `tile[r][c]` as the index `r * (32 + padding) + c`.
 """
 
 # %%
@@ -280,7 +280,7 @@ lesson.wrong_runs()
 """
 The merged kernel never failed. Yet without its padding, which should affect only its speed, it failed every run on the large batch. Our reading is that bank conflicts delay the reads for long enough to lose the race.
 
-On two matrices of 32×32, racecheck reports lines 24 and 18 of the merged kernel, once for each unrolled copy of them. Under the tool's timing, the test fails too.
+On two matrices of 32×32, racecheck reports lines 24 and 18 of the merged kernel. It repeats them because the compiler has **unrolled** the inner loops, writing out each one's body four times. Under the tool's timing, the test fails too.
 """
 
 # %%
@@ -308,7 +308,7 @@ lesson.against_ncu()
 """
 On the small launches, every count is equal. On one that fills the GPU, the sectors are still equal, but there are about 5% more wavefronts than the addresses explain. So a small excess in a profile need not be a bank conflict.
 
-Registers are a cost too. A multiprocessor has 65,536, which all its threads share, and it holds only whole blocks. The compiler decides how many each thread needs, and the GPU rounds that up to a multiple of 8.
+**Registers**, which hold a thread's variables, can limit occupancy too. A multiprocessor divides its 65,536 among its threads, and it holds only whole blocks. The compiler decides how many each thread needs, and the GPU rounds that up to a multiple of 8.
 """
 
 # %% tags=["slide"]
@@ -325,7 +325,7 @@ check("traffic.occupancy", occupancy_percent)
 
 # %% [markdown]
 """
-Nsight Compute does the same arithmetic. Each *Block Limit* is the number of blocks that one resource has room for, and the smallest wins. *Achieved Occupancy* is what it measured on a large matrix. The estimated speedup is only the share of places that are empty, so do not read it as a promise.
+Nsight Compute does the same arithmetic, and calls a multiprocessor an SM. Each *Block Limit* is the number of blocks that one resource has room for, and the smallest wins. *Achieved Occupancy* is what it measured on a large matrix. The estimated speedup is only the share of places that are empty, so do not read it as a promise.
 """
 
 # %%
@@ -341,7 +341,7 @@ lesson.counts(1, 64, 64)
 
 # %% [markdown] tags=["slide"]
 """
-**Exercise 9.** Which of these claims do the counts support? Try other shapes in the cell above, and answer with letters, as in `"BC"`.
+**Exercise 9.** Which of these claims do the counts support? Try other small shapes above, such as `lesson.counts(64, 4, 4)`, and answer with letters, as in `"BC"`.
 
 - **A.** On a 64×64 matrix, the tile cuts the load sectors to an eighth.
 - **B.** So it reads an eighth as many bytes from the GPU's memory.
@@ -365,13 +365,13 @@ lesson.plot_versions()
 
 # %% [markdown] tags=["slide"]
 """
-The author's claim holds for our kernel on large matrices, but no ratio of counts became a ratio of times. An eighth of the load sectors made it 2.3 times as fast, because caches had served the repeats: Nsight Compute saw both kernels read 268 MB from memory, which is the large matrix once. Padding was worth 1.7 times, and the swizzle gained nothing over it.
+The author's claim holds for our kernel on large matrices, but the gains are smaller than the counts suggest. With an eighth of the load sectors it is only 2.3 times as fast, because caches served the old kernel's repeats: Nsight Compute saw both kernels read 268 MB from memory, which is the large matrix once. Padding made it 1.7 times as fast, and the swizzle gained nothing over it.
 
-On 4×4 matrices the new kernel takes ten times as long, since only 16 of a block's 256 threads have work. **Counts give you a cause, a direction and a shape to time. Only a timing gives the size of a gain.**
+On 4×4 matrices the new kernel takes ten times as long, since only 16 of a block's 256 threads have work. **Counts tell you why a kernel should be faster, and which shapes to time. Only a timing gives the size of a gain.**
 
 ## Review · minute 54
 
-**Exercise 10.** Give your verdict on the merged kernel, `"approve"` or `"request changes"`, and a comment. Name a **line**, an **input** and the **consequence**, and say what does not block the merge. The check only looks for the first three. It cannot judge your reasoning, so compare yours with the comment that it then shows.
+**Exercise 10.** Give your verdict on the merged kernel, `"approve"` or `"request changes"`, and a comment. Name a **line**, an **input** and the **consequence**, and mention any lesser problem that does not block the merge. The check only looks for the first three. It cannot judge your reasoning, so compare yours with the comment that it then shows.
 """
 
 # %%
@@ -409,9 +409,9 @@ lesson.plot_fixes()
 
 # %% [markdown] tags=["slide"]
 """
-On large matrices the barrier costs 4% to 9%, and the second tile costs nothing. (It even gains, which none of our counts explains.) With one turn, the kernel needs few enough registers for full occupancy, and on the batch it comes within 1% of a plain copy. But a grid may have only 65,535 blocks along z, so a larger batch would need a second launch.
+On large matrices the barrier costs 4% to 9%, and the second tile costs nothing. (It even gains, which none of our counts explains.) With one turn, the kernel needs few enough registers for full occupancy, and on the 64 matrices it comes within 1% of a plain copy. But a grid may have only 65,535 blocks along z, so a larger batch would need a second launch.
 
-**Stretch.** Tuned kernels often load a `float4`, which is four neighbouring floats, and its address must be a multiple of 16 bytes. A warp then loads 512 bytes, 8 lanes at a time, so it needs at least 4 wavefronts. In `float tile[32][32 + padding]`, each lane loads the `float4` at `tile[lane][0]`. Give a padding that needs only those 4. `lesson.probe` takes `wide=True`.
+**Stretch.** Tuned kernels often load a `float4`, which is four neighbouring floats, and its address must be a multiple of 16 bytes. Shared memory serves such a load 8 lanes at a time, so it needs at least 4 wavefronts. In `float tile[32][32 + padding]`, each lane loads the `float4` at `tile[lane][0]`. Give a padding that needs only those 4. `lesson.probe` takes `wide=True`.
 """
 
 # %%

@@ -32,11 +32,11 @@ from companion.course import triton_offsets as lesson
 |:-|:-|
 | `tl.program_id(0)` | `blockIdx.x`. A block is called a **program** |
 | `BLOCK: tl.constexpr` | A constant, like a template parameter |
-| `tl.arange(0, BLOCK)` | A vector, whose length must be a power of two. We call its places lanes |
+| `tl.arange(0, BLOCK)` | A vector, whose length must be a power of two. We call its places lanes, though they are not threads |
 | `x + offsets` | A vector of pointers. Offsets and strides count values, not bytes |
 | `mask=`, `other=` | A **mask** switches lanes off. They touch no memory, and a load gives them `other` |
 
-This kernel doubles a matrix. Its launch gives only a grid: here, 3 programs across each of 2 rows.
+This kernel doubles a matrix. A launch gives a grid, but no number of threads: here, 3 programs across each of 2 rows.
 """
 
 # %% tags=["slide"]
@@ -50,7 +50,7 @@ y
 
 # %% [markdown]
 """
-**Exercise 1.** Now the matrix has 3 rows of 1,000 values, and `BLOCK` is 256. The grid just covers it. How many lanes does the mask switch off, in the whole launch?
+**Exercise 1.** Now the matrix has 3 rows of 1,000 values, and `BLOCK` is 256. The grid is the smallest that covers it. How many lanes does the mask switch off, in the whole launch?
 """
 
 # %%
@@ -62,7 +62,7 @@ check("offsets.lanes", lanes_off)
 Here are the stores of each program, with and without the store's mask.
 
 1. Choose *No mask*. Why is there a race, as well as a store out of bounds?
-2. In the last two presets the emulator finds nothing. Is the result right in both?
+2. In the last two presets the emulator finds nothing. Is the kernel harmless in both? (A band is some columns of a wider matrix.)
 """
 
 # %% tags=["slide"]
@@ -76,7 +76,7 @@ lesson.explore_masks()
 2. Only with the round width, where no lane is spare. In the band they overwrite the gap. That is inside the allocation, so only a test that compares the gaps will notice.
 </details>
 
-**Exercise 2.** This kernel scales each row by its root mean square, and then by a weight for each column. `BLOCK` is 1,024, and its results are right for every width up to that. Which line is faulty, and which width shows it?
+**Exercise 2.** This kernel divides each row by its root mean square, and multiplies by `weight`, which has `width` values. `BLOCK` is 1,024, and its results are right for every width up to that. Which line is faulty, and which width shows it?
 """
 
 # %% tags=["slide"]
@@ -93,7 +93,7 @@ check("offsets.mask", line, width)
 
 Dion stacks many weight matrices into one tensor, and multiplies each by its own transpose. The author's tensor had the shape [320, 2560, 3072].
 
-Our `gram` has the structure of [upstream's](https://github.com/microsoft/dion/pull/102/files) `ns_line_1_kernel`, and computes `c[b] = a[b] @ a[b].T`. Each program makes one 32×32 tile of one result. Line 6 turns its number into a matrix, `batch`, and a tile.
+Our `gram` has the structure of [upstream's](https://github.com/microsoft/dion/pull/102/files) `ns_line_1_kernel`, and computes `c[b] = a[b] @ a[b].T`. Each program makes one 32×32 tile of one result. From the program's id, line 6 works out which matrix (`batch`) and which tile.
 """
 
 # %% [markdown] tags=["slide"]
@@ -106,7 +106,7 @@ lesson.diff()
 
 # %% [markdown]
 """
-**Exercise 3.** The description says that the patch prevents an overflow, and adds a regression test that needs little memory. You have seen the whole diff. `"approve"` or `"request changes"`?
+**Exercise 3.** The description says that the patch prevents an overflow, and that it adds a **regression test**, one that fails if the fix is undone. You have seen the whole diff. `"approve"` or `"request changes"`?
 """
 
 # %%
@@ -117,7 +117,7 @@ check("offsets.first-verdict", first_verdict)
 """
 ## Predict · minute 20
 
-What type is `a_stride_b`? The source does not say, because Triton **specialises** a kernel: it compiles a version to suit the arguments of each launch. An integer becomes an int32 if it fits, and an int64 if not. A 1 becomes a constant, and multiples of 16 are noted, which allows wider loads. Here are the loads in `double`'s PTX, where `v4` means four values at once.
+What type is `a_stride_b`? The source does not say, because Triton **specialises** a kernel: it compiles a version to suit the arguments of each launch. An integer becomes an int32 if it fits, and an int64 if not. The compiler is also told if it is 1 or a multiple of 16, which can allow wider loads. Here are the loads in `double`'s PTX at two widths. `v4` means four values at once.
 """
 
 # %% tags=["slide"]
@@ -165,7 +165,9 @@ lesson.explore_offsets()
 
 # %% [markdown] tags=["slide"]
 """
-Now prove it, at full size. An operating system gives memory to an array only page by page, as it is used. `untouched` calls `np.zeros`, and we write just 32 rows, so do not fill or copy `a`. Then `blocks=[-1]` runs only the last of two million programs. One matrix of `c` is enough for that, so its batch stride is 0.
+Now prove it, at full size. An operating system gives memory to an array only page by page, as it is used. `untouched` calls `np.zeros`, and we write just 32 rows. Do not fill or copy `a`, which would take the whole 5 GB.
+
+Each of the 320 results has 80 × 80 tiles, and `blocks=[-1]` runs only the last of those two million programs. One matrix of `c` is enough for that, so its batch stride is 0.
 """
 
 # %% tags=["slide"]
@@ -188,7 +190,7 @@ print(f"a is {a.nbytes / 1e9:.1f} GB; we hold {psutil.Process().memory_info().rs
 """
 The old kernel's offset is negative, so it reads before the start of `a`. The emulator gives such reads the value 0, which is why the first result is 0. The merged kernel finds the rows that we wrote.
 
-**Exercise 5.** Pin down the edge, in the old kernel. Give two neighbouring programs for `blocks=`: the last that is right, and the first that strays.
+**Exercise 5.** Where does the old kernel start to fail? Give a list of two program ids: the last that is right, and the first that reads outside `a`.
 """
 
 # %%
@@ -299,7 +301,7 @@ lesson.plain_runs()
 
 # %% [markdown] tags=["slide"]
 """
-On upstream's shape there was no error, just wrong results from the batch that you predicted. A GPU does not know where a tensor ends, so it stops a stray read only if nothing is mapped at that address, as happened with the three widely spaced matrices. Even then, the error names no line. compute-sanitizer does:
+On upstream's shape there was no error, just wrong results from the batch that you predicted. A GPU does not know where a tensor ends, so it stops a stray read only if the process has no memory at that address. That happened with the three widely spaced matrices, but the error names no line. On the same input, compute-sanitizer names one:
 """
 
 # %% tags=["slide"]
@@ -317,7 +319,7 @@ lesson.sanitizer("memcheck, rms_norm", "memcheck, rms_norm, uncached")
 
 # %% [markdown] tags=["slide"]
 """
-Do 64 bits cost time? The third version below uses the general cure that another library adopted in [FlagGems 327](https://github.com/flagos-ai/FlagGems/pull/327). It widens the program id itself, so everything computed from it has 64 bits. The brackets hold 95% intervals.
+Do 64 bits cost time? The third version below uses the general cure that the library FlagGems adopted in [pull request 327](https://github.com/flagos-ai/FlagGems/pull/327). It widens the program id itself, so everything computed from it has 64 bits. The brackets hold 95% intervals.
 """
 
 # %% tags=["slide"]
@@ -325,11 +327,11 @@ lesson.timings()
 
 # %% [markdown] tags=["slide"]
 """
-The merged fix costs nothing that we could measure: it widens two products in each program. The general cure takes three more registers, and up to 2% on small matrices, where indexing is more of the work.
+The merged fix costs nothing that we could measure: it widens two products in each program. The general cure takes three more registers, and 1% to 2% more time on small matrices, where indexing is more of the work.
 
 ## Review · minute 52
 
-Ask for a **regression test**, one that fails if the fix is undone. It need not take 5 GB, because the arithmetic can be tested alone. This probe calls the helper, and stores the offset without following it.
+A regression test need not take 5 GB, because the arithmetic can be tested alone. This small kernel, a probe, calls `batch_offset` and stores the result, without reading from that offset.
 """
 
 # %% tags=["slide"]
@@ -348,7 +350,7 @@ print("passed")
 
 # %% [markdown]
 """
-**Exercise 8.** That passes, but would it fail without the fix? Try those numbers in the check. Then find some that catch the old product, the late cast and the unsigned cast.
+**Exercise 8.** That passes, but would it fail without the fix? Try those numbers in the check. Then find some that catch the old product, patch A's cast and patch C's.
 """
 
 # %%
@@ -372,7 +374,7 @@ check("offsets.products", narrow_lines)
 
 # %% [markdown] tags=["slide"]
 """
-Can those wrap? Not in a dense matrix of this size. But store the same tensor with its rows outermost, and pass a transposed view. Now the row stride is 983,040.
+Can those wrap? Not in a dense matrix of this size. But store the same tensor with its rows outermost, and pass a transposed view. Now the row stride is 320 × 3,072 = 983,040.
 """
 
 # %% tags=["slide"]
@@ -384,7 +386,7 @@ last_program("64-bit program id", view)
 
 # %% [markdown]
 """
-**Exercise 10.** Give your verdict on the patch, `"approve"` or `"request changes"`, and a comment that names a **line**, an **input** and the **consequence**. Say what blocks the merge, and what is older than the patch. The check looks only for those three things, and cannot judge your reasoning.
+**Exercise 10.** Give your verdict on the patch, `"approve"` or `"request changes"`, and a comment that names a **line**, an **input** and the **consequence**. The check looks only for those three things, and cannot judge your reasoning. Say too whether each problem blocks the merge, and whether it is older than the patch.
 """
 
 # %%

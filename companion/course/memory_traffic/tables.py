@@ -27,7 +27,9 @@ def counts(matrices: int, rows: int, cols: int) -> Markdown:
         kernel, block = cell.load(), grid_and_block(version, shape)[1]
         figures = [*astuple(trial(version, shape).run.counts), kernel.registers]
         table.append([version, *(f"{x:,}" for x in figures), f"{kernel.occupancy(block):.1%}"])
-    return _table([str(shape), *HEADS, "registers", "occupancy"], table, EMULATED)
+    # The longest word may break, so that eight columns fit on a slide.
+    heads = [head.replace("instructions", "instruc\N{SOFT HYPHEN}tions") for head in HEADS]
+    return _table([str(shape), *heads, "registers", "occupancy"], table, EMULATED)
 
 
 def emulated(version: str, shape: Shape) -> dict[str, int]:

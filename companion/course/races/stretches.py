@@ -75,7 +75,7 @@ def explore_barriers() -> Explorer:
     controls = {
         "barrier": menu("Extra barrier", list(_PLACES)),
         "threads": menu("Threads", kernels.DRAWN_THREADS),
-        "offset": slider("Second sum at slot", OFFSETS),
+        "offset": slider("Move slots by", OFFSETS),
     }
     presets = {
         "Before": {"barrier": "none", "threads": 128, "offset": 0},

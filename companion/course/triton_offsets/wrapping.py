@@ -46,11 +46,12 @@ def _draw_panel(axes: Any, matrices: np.ndarray, starts: np.ndarray, stride: int
 
 def _outcome(name: str, matrices: np.ndarray, starts: np.ndarray, stride: int) -> str:
     wrong = np.flatnonzero(starts != matrices * stride)
+    subject = f"the offset into `{name}`"
     if not len(wrong):
-        return f"`{name}` is right up to its last matrix, at {starts[-1]:,}"
+        return f"{subject} is right up to its last matrix, at {starts[-1]:,}"
     matrix, start = matrices[wrong[0]], starts[wrong[0]]
     return (
-        f"`{name}` first goes wrong at batch {matrix}, where {matrix * stride:,} becomes {start:,}"
+        f"{subject} first goes wrong at batch {matrix}, where {matrix * stride:,} becomes {start:,}"
     ).replace("-", "−")
 
 
