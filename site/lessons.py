@@ -37,6 +37,10 @@ def read(path: Path) -> NotebookNode:
     return nbformat.read(path, as_version=4)
 
 
+def language_of(code: str) -> str:
+    return "cuda" if code.startswith("%%cuda") else "python"
+
+
 def title(solved: Path) -> str:
     return read(solved).cells[0].source.splitlines()[0].removeprefix("# ")
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import lessons
 import nbformat
+from docutils import nodes
 from nbformat import NotebookNode
 from nbformat.v4 import new_markdown_cell
 from sphinx.application import Sphinx
@@ -71,6 +72,13 @@ def _adapt(app: Sphinx, name: str, source: list[str]) -> None:
         source[0] = f"# {lessons.title(lesson)}: the review\n\n{source[0]}"
 
 
+def _name_languages(app: Sphinx, page: nodes.document) -> None:
+    for block in page.findall(nodes.literal_block):
+        if block.astext().startswith("%%"):
+            block["language"] = lessons.language_of(block.astext())
+
+
 def setup(app: Sphinx) -> ExtensionMetadata:
     app.connect("source-read", _adapt)
+    app.connect("doctree-read", _name_languages)
     return {"parallel_read_safe": True}

@@ -68,7 +68,7 @@ def _output(output: NotebookNode) -> str:
 
 def _code(cell: lessons.Cell) -> str:
     source = cell.node.source
-    shown = "" if _ONLY_SHOWS.fullmatch(source) else _highlight(source, "python")
+    shown = "" if _ONLY_SHOWS.fullmatch(source) else _highlight(source, lessons.language_of(source))
     outputs = "".join(map(_output, cell.node.outputs))
     if cell.reveals:
         outputs = f"<details><summary>Show the result</summary>{outputs}</details>"

@@ -16,10 +16,12 @@ HEADS = (
 UNBROKEN_LINES, CONTEXT_LINES, MOST_ROWS, LONGEST_LINE = 60, 1, 400, 160
 _RED, _GREEN = "#D55E00", "#009E73"
 _NOTE = "Counted by the emulator, for each warp. These are not times."
-_CELL = "padding:0 .5em;vertical-align:bottom"
+_CELL = "padding:0 .5em"
 _MARK_STYLE = f"color:{_RED};font-weight:bold;white-space:nowrap"
-_SOURCE_STYLE = "text-align:left;white-space:pre-wrap;font-family:monospace;max-width:none"
-_FIGURE_STYLE = "text-align:right;max-width:7em"
+_SOURCE_STYLE = (
+    "text-align:left;white-space:pre-wrap;font-family:monospace;min-width:36em;max-width:none"
+)
+_FIGURE_STYLE = "text-align:right;max-width:6em"
 
 
 def marked_up(text: str) -> str:
@@ -40,8 +42,9 @@ class _Row(NamedTuple):
     def as_html(self, tag: str) -> str:
         cells = [(self.mark, _MARK_STYLE), (self.number, "opacity:.6"), (self.text, _SOURCE_STYLE)]
         cells += [(figure, _FIGURE_STYLE) for figure in self.figures]
+        look = f"{_CELL};vertical-align:{'top' if tag == 'td' else 'bottom'}"
         inside = "".join(
-            f'<{tag} style="{_CELL};{style}">{escape(text)}</{tag}>' for text, style in cells
+            f'<{tag} style="{look};{style}">{escape(text)}</{tag}>' for text, style in cells
         )
         background = f"{_RED}30" if self.mark else "none"
         return f'<tr style="background:{background}">{inside}</tr>'
