@@ -36,7 +36,7 @@ from companion.hardware.vector import CACHE_LINE_BYTES, fma, sum_lanes
 from companion.kernels.formats.description import BLOCK_SIZE, SCALE_BYTES, Blocks, Floats
 
 LANES = REGISTER_BYTES // 4
-AHEAD = 1024  # bytes by which each stream's prefetches lead
+AHEAD = 2048  # bytes by which each stream's prefetches lead
 # A product's job. It does `results[j] = x · row j`, for its tasks j. x is dense float32.
 X, DEPTH, MATRIX, ROW_BYTES, RESULTS, JOB_LENGTH = range(6)
 
