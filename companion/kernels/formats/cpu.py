@@ -53,13 +53,20 @@ def float_products(dtype: np.dtype) -> Any:
     stored, size = bits_type(dtype).type, dtype.itemsize
 
     @inlined
-    def add_products(x: Any, address: int, totals: Any) -> Any:
-        prefetch_at(address + AHEAD)
+    def add_products(x: Any, address: int, ahead: int, totals: Any) -> Any:
+        prefetch_at(address + ahead)
         return fma(x, as_floats(load_at(address, stored, LANES)), totals)
 
     @inlined
     def multiply(
-        x: int, depth: int, matrix: int, step: int, first: int, last: int, results: Any
+        x: int,
+        depth: int,
+        matrix: int,
+        step: int,
+        first: int,
+        last: int,
+        results: Any,
+        ahead: int = AHEAD,
     ) -> None:
         whole = depth - depth % LANES
         for j in range(first, first + (last - first + 3) // 4):
@@ -67,8 +74,10 @@ def float_products(dtype: np.dtype) -> Any:
             a = b = c = d = filled(np.float32(0), LANES)
             for k in range(0, whole, LANES):
                 part, at = load_at(x + 4 * k, np.float32, LANES), matrix + k * size
-                a, b = add_products(part, at + j0 * step, a), add_products(part, at + j1 * step, b)
-                c, d = add_products(part, at + j2 * step, c), add_products(part, at + j3 * step, d)
+                a = add_products(part, at + j0 * step, ahead, a)
+                b = add_products(part, at + j1 * step, ahead, b)
+                c = add_products(part, at + j2 * step, ahead, c)
+                d = add_products(part, at + j3 * step, ahead, d)
             results[j0], results[j1] = sum_lanes(a), sum_lanes(b)
             results[j2], results[j3] = sum_lanes(c), sum_lanes(d)
         for k in range(whole, depth):

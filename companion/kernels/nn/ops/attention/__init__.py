@@ -15,6 +15,7 @@ from companion.kernels.nn.ops.attention import cpu_blocked, cpu_split
 from companion.kernels.nn.ops.attention.tiling import MOST_PARTS, ON_DEVICE, THREADS, parts_for
 
 MOST_BLOCKS = 2048  # each may read every length, to choose the tiling
+ENOUGH_HEADS = 32  # to share evenly among a CPU's threads
 FEWEST_TO_BLOCK = 16  # queries that share their keys
 
 
@@ -45,10 +46,12 @@ def _cpu_passes(call: Call, layout: Layout) -> list[OnCpu]:
     if call.settings["extra"] and tokens * group >= FEWEST_TO_BLOCK:
         tiles = -(-tokens * group // cpu_blocked.QUERIES)
         return [OnCpu(cpu_blocked.kernel_for(keys.dtype), shared * tiles, cost // 4)]
+    if layout.rows >= ENOUGH_HEADS:
+        return [OnCpu(cpu_split.whole_heads(keys.dtype), layout.rows, cost)]
     parts = MOST_PARTS * layout.rows
     scratch_bytes = 4 * parts * (size + 2)
     return [
-        OnCpu(cpu_split.kernel_for(keys.dtype), parts, cost, scratch_bytes=scratch_bytes),
+        OnCpu(cpu_split.parts_of_heads(keys.dtype), parts, cost, scratch_bytes=scratch_bytes),
         OnCpu(cpu_split.join_parts, layout.rows, scratch_bytes // 4),
     ]
 

@@ -137,11 +137,11 @@ def kernel_for(dtype: np.dtype) -> Any:
                     target[j] = value = sums[j * QUERIES + lane]
                     is_nan |= value != value
                 if is_nan:  # perhaps only from 0 times a later token's NaN, which it must not see
-                    query = row_start(queries, rows[lane])
-                    total = sum_keys(
-                        query, own_keys, own_values, stride, width, factor, 0, seen[lane],
-                        scores, target,
-                    )[1]  # fmt: skip
+                    starts, count = (
+                        (row_start(queries, rows[lane]), own_keys, own_values),
+                        seen[lane],
+                    )
+                    _, total = sum_keys(starts, stride, width, factor, 0, count, scores, target)
                 for j in range(width):
                     target[j] /= total
 

@@ -1,7 +1,7 @@
 """Attention on the CPU, for few queries, where the cost is reading the cache.
 
-A model has too few heads to share evenly among threads. So a task is one part of one head's keys,
-and a second pass joins the parts. There are always as many, so any count of threads rounds alike.
+One token has too few heads to share evenly among threads. So there a task is one part of one head's
+keys, and a second pass joins the parts. They follow from the length, so any threads round alike.
 """
 
 from functools import cache
@@ -11,15 +11,15 @@ import numpy as np
 
 from companion.hardware.cpu import inlined
 from companion.hardware.floats import bits_type, convert
-from companion.hardware.jobs import address_of, on_stack, prefetch_at, values_at
+from companion.hardware.jobs import address_of, on_stack, values_at
 from companion.hardware.registers import as_floats, filled, load_at, store_at
-from companion.hardware.vector import CACHE_LINE_BYTES, fma
+from companion.hardware.vector import fma
 from companion.kernels.formats.cpu import LANES, float_products
 from companion.kernels.nn.formulas import ZERO, exp
 from companion.kernels.nn.jobs import Operand, row_start
-from companion.kernels.nn.ops.attention.tiling import MOST_PARTS, keys_seen
+from companion.kernels.nn.ops.attention.tiling import MOST_PARTS, keys_seen, parts_for
 
-SPAN = 64  # the most keys whose scores are held at once
+SPAN, VECTOR = 64, 16  # the most keys whose scores are held at once; and the fewest
 WIDE = 4 * LANES  # values of the result that stay in registers
 NOTHING_YET = np.float32(-3e38)  # finite, so that an empty part weighs 0 and not NaN
 
@@ -44,24 +44,23 @@ def summer_for(dtype: np.dtype) -> Any:
 
     @inlined
     def sum_keys(
-        query: int, keys: int, values: int, stride: int, width: int, factor: Any, first: int,
-        last: int, scores: Any, sums: Any,
+        starts: tuple, stride: int, width: int, factor: Any, first: int, last: int, scores: Any,
+        sums: Any,
     ) -> tuple:  # fmt: skip
         """Fills `sums` with the weighted values. Gives the largest score, and the total weight."""
+        query, keys, values = starts
         largest, total = NOTHING_YET, ZERO
         for j in range(width):
             sums[j] = 0
         for start in range(first, last, SPAN):
             count, previous = min(SPAN, last - start), largest
-            for s in range(start, start + count):  # the values arrive while the keys are scored
-                for line in range(0, width * size, CACHE_LINE_BYTES):
-                    prefetch_at(keys + s * stride + line)
-                    prefetch_at(values + s * stride + line)
-            multiply(query, width, keys + start * stride, stride, 0, count, scores)
+            ahead = values - keys  # the values arrive while the keys are scored
+            multiply(query, width, keys + start * stride, stride, 0, count, scores, ahead)
             for s in range(count):
                 largest = max(largest, scores[s] * factor)
-            for s in range(SPAN if count > SPAN // 2 else SPAN // 2):  # whole vectors are quicker
-                scores[s] = exp(scores[s] * factor - largest)
+            for at in range(0, count, VECTOR):  # whole vectors, with whatever lies past the end
+                for s in range(at, at + VECTOR):
+                    scores[s] = exp(scores[s] * factor - largest)
             shrink = exp(previous - largest)
             total *= shrink
             for s in range(count):
@@ -75,50 +74,81 @@ def summer_for(dtype: np.dtype) -> Any:
 
 
 @inlined
+def _seen(counts: Operand, row: int, extra: int, capacity: int) -> int:
+    return keys_seen(values_at(row_start(counts, row), np.int64)[0], extra, capacity)
+
+
+@cache
+def whole_heads(dtype: np.dtype) -> Any:
+    sum_keys = summer_for(dtype)
+
+    def attend(
+        first: int, last: int, result: Operand, queries: Operand, keys: Operand, values: Operand,
+        counts: Operand, extra: int, capacity: int, stride: int, factor: Any,
+    ) -> None:  # fmt: skip
+        """A task is a head."""
+        scores, width = on_stack(SPAN, np.float32), queries.width
+        for row in range(first, last):
+            sums = values_at(row_start(result, row), np.float32)
+            starts = row_start(queries, row), row_start(keys, row), row_start(values, row)
+            seen = _seen(counts, row, extra, capacity)
+            _, total = sum_keys(starts, stride, width, factor, 0, seen, scores, sums)
+            for j in range(width):
+                sums[j] /= total
+
+    return attend
+
+
+@inlined
 def _part(scratch: int, row: int, part: int, width: int) -> Any:
     """A part's sums, and after them its largest score and its total weight."""
     return values_at(scratch + 4 * (row * MOST_PARTS + part) * (width + 2), np.float32)
 
 
 @cache
-def kernel_for(dtype: np.dtype) -> Any:
+def parts_of_heads(dtype: np.dtype) -> Any:
     sum_keys = summer_for(dtype)
 
     def sum_parts(
         first: int, last: int, queries: Operand, keys: Operand, values: Operand, counts: Operand,
         extra: int, capacity: int, stride: int, factor: Any, scratch: int,
     ) -> None:  # fmt: skip
-        """Neighbouring tasks are the heads of one part, which find its keys in cache."""
+        """Neighbouring tasks are the heads of one part, which find its keys in cache.
+
+        A short sequence has fewer parts than places, and spreads them evenly among those.
+        """
         scores, width = on_stack(SPAN, np.float32), queries.width
-        for s in range(SPAN):
-            scores[s] = 0
         for task in range(first, last):
-            part, row = divmod(task, queries.rows)
-            seen = keys_seen(values_at(row_start(counts, row), np.int64)[0], extra, capacity)
-            sums = _part(scratch, row, part, width)
-            sums[width], sums[width + 1] = sum_keys(
-                row_start(queries, row), row_start(keys, row), row_start(values, row), stride,
-                width, factor, seen * part // MOST_PARTS, seen * (part + 1) // MOST_PARTS, scores,
-                sums,
-            )  # fmt: skip
+            place, row = divmod(task, queries.rows)
+            seen = _seen(counts, row, extra, capacity)
+            parts = parts_for(seen)
+            if place * parts % MOST_PARTS == 0:
+                part = place * parts // MOST_PARTS
+                start, stop = seen * part // parts, seen * (part + 1) // parts
+                starts = row_start(queries, row), row_start(keys, row), row_start(values, row)
+                sums = _part(scratch, row, part, width)
+                sums[width], sums[width + 1] = sum_keys(
+                    starts, stride, width, factor, start, stop, scores, sums
+                )
 
     return sum_parts
 
 
-def join_parts(first: int, last: int, result: Operand, scratch: int) -> None:
+def join_parts(
+    first: int, last: int, result: Operand, counts: Operand, extra: int, capacity: int, scratch: int
+) -> None:
     width, shares = result.width, on_stack(MOST_PARTS, np.float32)
     for row in range(first, last):
         target, largest, total = values_at(row_start(result, row), np.float32), NOTHING_YET, ZERO
-        for part in range(MOST_PARTS):
-            shares[part] = _part(scratch, row, part, width)[width]
-            largest = max(largest, shares[part])
-        for part in range(MOST_PARTS):
-            shares[part] = exp(shares[part] - largest)
-        for part in range(MOST_PARTS):
+        parts = parts_for(_seen(counts, row, extra, capacity))
+        for part in range(parts):
+            largest = max(largest, _part(scratch, row, part, width)[width])
+        for part in range(parts):
+            shares[part] = exp(_part(scratch, row, part, width)[width] - largest)
             total += shares[part] * _part(scratch, row, part, width)[width + 1]
         for j in range(width):
             target[j] = 0
-        for part in range(MOST_PARTS):
+        for part in range(parts):
             sums, share = _part(scratch, row, part, width), shares[part] / total
             for j in range(width):
                 target[j] += share * sums[j]
