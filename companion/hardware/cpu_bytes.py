@@ -10,8 +10,8 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from companion.hardware.registers import REGISTER_BYTES, emit_call, emit_filled, emit_load
-from companion.hardware.vector import FEATURES, Vector, shuffle
+from companion.hardware.registers import emit_call, emit_filled, emit_load
+from companion.hardware.vector import FEATURES, REGISTER_BYTES, Vector, shuffle
 
 PIECE = 16  # bytes: half of a block's 32 integers
 _INT8, _INT16, _INT32, _INT64 = map(ir.IntType, (8, 16, 32, 64))

@@ -12,9 +12,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from companion.hardware.floats import emit_convert
-from companion.hardware.vector import FEATURES, Vector, shuffle
+from companion.hardware.vector import Vector, shuffle
 
-REGISTER_BYTES = 64 if "+avx512bw" in FEATURES else 32 if "+avx2" in FEATURES else 16
 _INT32, _INT64 = ir.IntType(32), ir.IntType(64)
 
 

@@ -23,6 +23,7 @@ _features = numba.config.CPU_FEATURES
 FEATURES = frozenset((get_host_cpu_features() if _features is None else _features).split(","))
 # Four of AVX-512's 32 registers; otherwise two of AVX2's 16, or four of NEON's 32.
 VECTOR_BYTES = 256 if "+avx512f" in FEATURES else 64
+REGISTER_BYTES = 64 if "+avx512bw" in FEATURES else 32 if "+avx2" in FEATURES else 16
 
 _INT32 = ir.IntType(32)
 
@@ -134,6 +135,49 @@ def store(_: Any, array: Any, position: Any, vector: Any) -> Any:
         builder.store(args[2], _pointer(context, builder, signature, args), align=1)
 
     return types.void(array, position, _vector_for(array.dtype)), emit
+
+
+def _square_side(stored: Any) -> int:
+    return REGISTER_BYTES * 8 // arithmetic_type(stored).bitwidth
+
+
+@intrinsic
+def square_side(_: Any, array: Any) -> Any:
+    """How many of the array's values one register holds, once widened. It divides `lanes`."""
+    side = _square_side(array.dtype)
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, side)
+
+
+@intrinsic
+def copy_square(_: Any, array: Any, position: Any, target: Any, at: Any, step: Any) -> Any:
+    """The square at `array[position]`, whose columns are dense, into rows `step` apart in `target`.
+
+    Each round of shuffles interleaves two halves of the registers. That beats a load a value.
+    """
+    side = _square_side(array.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        strides = context.make_array(array)(context, builder, args[0]).strides
+        stride = builder.extract_value(strides, 1)
+        start = _pointer(context, builder, signature, args)
+        column = ir.VectorType(start.type.pointee.element, side).as_pointer()
+        offsets = (builder.mul(stride, stride.type(j)) for j in range(side))
+        places = (cgutils.pointer_add(builder, start, offset, column) for offset in offsets)
+        loads = (builder.load(place, align=1) for place in places)
+        vectors, half = [emit_from_bfloat16(builder, each) for each in loads], side // 2
+        picks = [
+            ir.VectorType(_INT32, side)([first + j // 2 + j % 2 * side for j in range(side)])
+            for first in (0, half)
+        ]
+        for _ in range(side.bit_length() - 1):
+            pairs = zip(vectors[:half], vectors[half:], strict=True)
+            vectors = [builder.shuffle_vector(a, b, each) for a, b in pairs for each in picks]
+        data = context.make_array(target)(context, builder, args[2]).data
+        for i, row in enumerate(vectors):
+            item = builder.gep(data, [builder.add(args[3], builder.mul(args[4], args[4].type(i)))])
+            builder.store(row, builder.bitcast(item, row.type.as_pointer()), align=1)
+
+    return types.void(array, position, target, types.intp, types.intp), emit
 
 
 def emit_prefetch(builder: Any, line: Any, level: int) -> None:

@@ -122,18 +122,20 @@ class Decoder:
         )
         g, inputs = Graph(), {EMBEDDING: self._inputs[EMBEDDING]}
         self._compile(g.get_rows(as_inputs(g, inputs)[EMBEDDING], at.tokens))(inputs, [x])
-        for i in range(config.layers):
+        for i in range(config.layers - 1):
             inputs = network.of_layer(config, i, self._inputs) | {"x": x}
             if (types := tuple(each.dtype for each in inputs.values())) not in programs:
                 own, places = as_inputs(g := Graph(), inputs), Places(*map(g.constant, at))
                 programs[types] = self._compile(network.layer(g, config, own, own["x"], places))
             programs[types](inputs, [y])
             x, y = y, x
-        names = FINAL_NORM, network.head_name(config), "counts"
-        inputs = {name: self._inputs[name] for name in names} | {"x": x}
-        stored = as_inputs(g := Graph(), inputs)
-        logits = network.scores(g, config, stored, stored["x"])
-        self._compile(self._penalised(logits, stored["counts"]))(inputs, [self._logits])
+        ending = FINAL_NORM, network.head_name(config), "counts"
+        inputs = network.of_layer(config, config.layers - 1, self._inputs) | {"x": x}
+        inputs |= {name: self._inputs[name] for name in ending}
+        own, places = as_inputs(g := Graph(), inputs), Places(*map(g.constant, at))
+        last = network.layer(g, config, own, own["x"], places, is_last=True)
+        logits = self._penalised(network.scores(g, config, own, last), own["counts"])
+        self._compile(logits)(inputs, [self._logits])
 
     def _recover(self) -> None:
         """Put back the counts and logits that an unfinished feed has changed.

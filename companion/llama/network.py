@@ -46,28 +46,37 @@ def of_layer(config: Config, i: int, everything: Mapping[str, Any]) -> dict[str,
     return weights | {"cache": everything[cache_name(i)]}
 
 
-def layer(g: Graph, config: Config, own: Mapping[str, Tensor], x: Tensor, at: Places) -> Tensor:
-    tokens, cache = x.shape[0], own["cache"]
+def layer(
+    g: Graph,
+    config: Config,
+    own: Mapping[str, Tensor],
+    x: Tensor,
+    at: Places,
+    is_last: bool = False,
+) -> Tensor:
+    """Of the last layer's result only the last token is read, so the others stop at the cache."""
 
     def weight(part: str) -> Tensor:
         return own[part].T
 
-    def rotated(heads: Tensor) -> Tensor:
-        return g.rope(
-            heads.reshape(tokens, -1, config.head_size), at.positions, base=config.rope_base
-        )
+    def rotated(heads: Tensor, positions: Tensor) -> Tensor:
+        heads = heads.reshape(heads.shape[0], -1, config.head_size)
+        return g.rope(heads, positions, base=config.rope_base)
+
+    def kept(y: Tensor) -> Tensor:
+        return y[-1:] if is_last else y
 
     normed = g.rms_norm(x, config.eps) * weight("input_layernorm")
-    queries = rotated(normed @ weight("self_attn.q_proj"))
-    keys = rotated(normed @ weight("self_attn.k_proj"))
-    cache = g.set_rows(cache, at.key_rows, keys.reshape(tokens, -1))
+    queries = rotated(kept(normed) @ weight("self_attn.q_proj"), kept(at.positions))
+    keys = rotated(normed @ weight("self_attn.k_proj"), at.positions)
+    cache = g.set_rows(own["cache"], at.key_rows, keys.reshape(x.shape[0], -1))
     cache = g.set_rows(cache, at.value_rows, normed @ weight("self_attn.v_proj"))
-    pairs = cache.reshape(-1, 2, config.shared_heads, config.head_size)
-    if tokens == 1:
-        heads = g.decode_attention(queries, pairs[None, :, 0], pairs[None, :, 1], at.lengths)
+    pairs, x = cache.reshape(-1, 2, config.shared_heads, config.head_size), kept(x)
+    if x.shape[0] == 1:
+        heads = g.decode_attention(queries, pairs[None, :, 0], pairs[None, :, 1], kept(at.lengths))
     else:
         heads = g.attention(queries, pairs[:, 0], pairs[:, 1], at.positions)
-    x = heads.reshape(tokens, -1) @ weight("self_attn.o_proj") + x
+    x = heads.reshape(x.shape[0], -1) @ weight("self_attn.o_proj") + x
 
     normed = g.rms_norm(x, config.eps) * weight("post_attention_layernorm")
     gated = g.glu(normed @ weight("mlp.gate_proj"), normed @ weight("mlp.up_proj"))

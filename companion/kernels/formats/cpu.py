@@ -24,7 +24,6 @@ from companion.hardware.cpu_bytes import (
 from companion.hardware.floats import bits_type, convert
 from companion.hardware.jobs import JobKernel, prefetch_at, values_at
 from companion.hardware.registers import (
-    REGISTER_BYTES,
     allocate,
     as_floats,
     filled,
@@ -32,7 +31,7 @@ from companion.hardware.registers import (
     release,
     store_at,
 )
-from companion.hardware.vector import CACHE_LINE_BYTES, fma, sum_lanes
+from companion.hardware.vector import CACHE_LINE_BYTES, REGISTER_BYTES, fma, sum_lanes
 from companion.kernels.formats.description import BLOCK_SIZE, SCALE_BYTES, Blocks, Floats
 
 LANES = REGISTER_BYTES // 4

@@ -42,7 +42,7 @@ class Quantized:
     is_transposed: bool = False
 
     def __post_init__(self) -> None:
-        size, stored = format_named(self.format).block_bytes, self.stored
+        size, stored = self.dtype.itemsize, self.stored
         if stored.dtype != np.uint8:
             arguments.refuse_type("blocks", stored.dtype, "uint8")
         if stored.ndim != 2 or stored.shape[1] % size:
@@ -58,12 +58,12 @@ class Quantized:
     def stored(self) -> Array:
         return arguments.as_input("blocks", self.blocks)
 
-    @property
+    @cached_property
     def dtype(self) -> np.dtype:
         """For `Graph.input`."""
         return format_named(self.format).dtype
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         rows, row_bytes = self.stored.shape
         shape = rows, row_bytes // self.dtype.itemsize * BLOCK_SIZE

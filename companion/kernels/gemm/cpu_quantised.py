@@ -23,7 +23,6 @@ from companion.hardware.jobs import (
     values_at,
 )
 from companion.hardware.registers import (
-    REGISTER_BYTES,
     allocate,
     as_floats,
     filled,
@@ -32,7 +31,7 @@ from companion.hardware.registers import (
     release,
     store_at,
 )
-from companion.hardware.vector import CACHE_LINE_BYTES, fma
+from companion.hardware.vector import CACHE_LINE_BYTES, REGISTER_BYTES, fma
 from companion.kernels.formats import cpu as products
 from companion.kernels.formats.description import BLOCK_SIZE, SCALE_BYTES, Blocks
 

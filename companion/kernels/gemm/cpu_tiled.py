@@ -14,12 +14,15 @@ from companion.hardware.floats import widen
 from companion.hardware.vector import (
     Vector,
     aligned_empty,
+    copy_square,
     fma,
     gather,
     lanes,
     load,
     prefetch,
+    prefetch_line,
     splat,
+    square_side,
     store,
     zeros,
 )
@@ -69,8 +72,15 @@ def pack_b(b: Array, panels: Array) -> None:
                 prefetch(b, (k + ROWS_AHEAD, p * width))
                 store(panels, (p, k * width), load(b, (k, p * width)))
     else:
+        side = square_side(b)
+        in_squares = depth - depth % side if b.strides[0] == b.itemsize else 0  # as in a w.T
         for p in range(whole_panels):
-            for k in range(depth):
+            for j in range(p * width, (p + 1) * width, side):
+                for k in range(0, in_squares, side):
+                    for ahead in range(side):
+                        prefetch_line(b, (k, j + side + ahead))
+                    copy_square(b, (k, j), panels[p], k * width + j % width, width)
+            for k in range(in_squares, depth):
                 store(panels, (p, k * width), gather(b, (k, p * width)))
     if whole_panels * width < columns:
         for k in range(depth):
