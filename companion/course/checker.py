@@ -24,6 +24,7 @@ LESSONS = {
     "races": "races",
     "traffic": "memory_traffic",
     "offsets": "triton_offsets",
+    "quant": "quantised_weights",
 }
 
 

@@ -6,6 +6,7 @@ import inspect
 import itertools
 import re
 import textwrap
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -23,6 +24,12 @@ class Markdown:
 
     def _repr_markdown_(self) -> str:
         return self.text
+
+
+def table(heads: Sequence[str], rows: Iterable[Sequence[str]], source: str) -> Markdown:
+    rule = [":-", *["-:"] * (len(heads) - 1)]
+    lines = "".join(f"| {' | '.join(row)} |\n" for row in [heads, rule, *rows])
+    return Markdown(f"{lines}\n*{source}*")
 
 
 def text_of(function: Any) -> str:

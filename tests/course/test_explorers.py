@@ -8,6 +8,7 @@ from companion.course import (
     hit_counts,
     launch_shapes,
     memory_traffic,
+    quantised_weights,
     races,
     real_model,
     start_here,
@@ -37,6 +38,8 @@ EXPLORERS = [
     memory_traffic.explore_banks,
     triton_offsets.explore_masks,
     triton_offsets.explore_offsets,
+    quantised_weights.explore_block,
+    quantised_weights.explore_lookup,
 ]
 
 

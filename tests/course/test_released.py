@@ -30,6 +30,8 @@ RELEASED_IDS = """
     traffic.race traffic.break traffic.occupancy traffic.claims traffic.review traffic.wide-padding
     offsets.lanes offsets.mask offsets.first-verdict offsets.first-batch offsets.prove offsets.fix
     offsets.break offsets.probe offsets.products offsets.review
+    quant.byte quant.outlier quant.pack quant.dp4a quant.first-verdict quant.break quant.proof
+    quant.tokens quant.format quant.review quant.minus-eight
 """
 RELEASED_NAMES = {
     "course": "check cuda race simulate",
@@ -74,6 +76,10 @@ RELEASED_NAMES = {
     "course.triton_offsets": """
         checklist diff explore_masks explore_offsets kernel listing multiplications plain_runs
         review sanitizer suspects timings untouched
+    """,
+    "course.quantised_weights": """
+        checklist compare counts diff explore_block explore_lookup formats listing review run
+        suspects timings transcript wrong_words
     """,
 }
 

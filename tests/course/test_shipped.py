@@ -45,7 +45,7 @@ def test_part_two_runs_and_can_be_passed_as_on_a_mac(tmp_path):
     python = tmp_path / "bin" / "python"
     check = "from companion.hardware import cuda; assert not cuda.CAN_COMPILE"
     subprocess.run([python, "-c", check], check=True)
-    chosen = "races or traffic or offsets"
+    chosen = "races or traffic or offsets or quant or explore_lookup"
     command = [python, "-m", "pytest", "-q", "-n", "0", "tests/course", "-k", chosen]
     done = subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -12,9 +12,10 @@ from companion.kernels.formats.description import BLOCK_SIZE
 from companion.kernels.formats.matrix import Quantized, quantize
 
 MERGED = Cell.read(Path(__file__).with_name("product.cu"))
-CAST, SELECT, ENTRY = map(MERGED.line_of, ["(const unsigned*)", "(lower, upper", "__global__"])
+CAST, LOAD, ENTRY = map(MERGED.line_of, ["(const unsigned*)", "t[0]", "__global__"])
 LEVELS = np.array(iq4_nl.LEVELS, np.int8)
 BLOCK, THREADS = (32, 4), 256
+MOST_WORDS = 1 << 18  # of a learner's, to keep the emulator quick
 ROUNDED = np.dtype([("scale", np.float32), ("bytes", np.int8, BLOCK_SIZE)])
 
 _BY_PERMUTING = "\n".join(MERGED.lines[CAST - 1 : ENTRY - 3])
@@ -56,6 +57,13 @@ SUSPECTS = {
 CELLS = VERSIONS | {title[0]: cell for title, cell in SUSPECTS.items()}
 
 
+def cell_of(version: str) -> Cell:
+    """A version by its name, or a suspect by its letter."""
+    if version not in CELLS:
+        raise ValueError(f"version is {version!r}; it must be one of {', '.join(map(repr, CELLS))}")
+    return CELLS[version]
+
+
 def lookup_alone(cell: Cell) -> Cell:
     """The same `look_up`, on the same lines, under a kernel that gives each thread one word."""
     kept = cell.lines[1 : cell.line_of("__global__") - 1]
@@ -69,6 +77,20 @@ WATCHED = lookup_alone(MERGED).edited(
     ("int n)", "int n, uint4* steps)"),
     ("table);", "table, steps);"),
 )
+
+
+def as_words(given: Any, most: int = MOST_WORDS) -> np.ndarray:
+    """The text of its error is for the learner."""
+    is_array = isinstance(given, np.ndarray) and given.ndim == 1
+    if not (is_array or isinstance(given, list | tuple | range)) or not len(given[:1]):
+        raise ValueError("the words must be in a list or a one-dimensional array, and not empty")
+    if len(given[most : most + 1]):
+        raise ValueError(f"there must be at most {most:,} words")
+    is_signed = is_array and given.dtype == np.int32  # in which a word's top bit is the sign
+    words = given.view(np.uint32) if is_signed else given
+    if not all(isinstance(x, int | np.integer) and 0 <= x < 2**32 for x in words):
+        raise ValueError("each word must be a whole number from 0 to 0xFFFFFFFF")
+    return np.array(words, np.uint32)
 
 
 def codes_of(words: np.ndarray) -> np.ndarray:
@@ -89,8 +111,10 @@ class Lookup(NamedTuple):
 
 def look_up(version: str, words: np.ndarray, table_offset: int = 0) -> Lookup:
     """The table starts that many bytes into its allocation."""
+    if table_offset not in range(16):
+        raise ValueError(f"table_offset is {table_offset!r}; it must be from 0 to 15")
     table = np.concatenate([np.zeros(table_offset, np.int8), LEVELS])[table_offset:]
-    out, kernel = np.zeros((len(words), 2, 4), np.int8), lookup_alone(CELLS[version]).load()
+    out, kernel = np.zeros((len(words), 2, 4), np.int8), lookup_alone(cell_of(version)).load()
     run = kernel[-(-len(words) // THREADS), THREADS](words, table, out, len(words))
     return Lookup(run, out.swapaxes(1, 2).reshape(-1, 8), LEVELS[codes_of(words)])
 
@@ -129,7 +153,9 @@ def is_close(y: np.ndarray, want: np.ndarray) -> bool:
 def multiply(version: str, shape: Shape) -> tuple[Run, bool]:
     """The run, and whether its product is right."""
     (w, x, want), y = operands(shape), np.full(shape.rows, np.nan, np.float32)
-    return CELLS[version].load()[shape.grid, BLOCK](w.blocks, x, y, *shape.sizes), is_close(y, want)
+    return cell_of(version).load()[shape.grid, BLOCK](w.blocks, x, y, *shape.sizes), is_close(
+        y, want
+    )
 
 
 def ship() -> None:

@@ -31,8 +31,8 @@ SWEEPS = {
     for name, cell in CELLS.items()
 }
 SOURCES = list(SWEEPS.values())
-LARGE, LAYER, NARROW = Shape(16_384, 8192), Shape(1536, 576), Shape(262_144, 32)
-TIMED = [LARGE, LAYER, NARROW]
+LARGE, LAYER, TINY = Shape(16_384, 8192), Shape(1536, 576), Shape(64, 32)
+TIMED = [LARGE, LAYER, TINY]
 METRICS = [
     "dram__bytes_read.sum",
     "l1tex__t_requests_pipe_lsu_mem_global_op_ld.sum",
