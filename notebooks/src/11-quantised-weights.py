@@ -70,7 +70,7 @@ lesson.explore_block()
 <details><summary>Compare your answers</summary>
 
 1. The scale grows with the outlier, so its neighbours share fewer and fewer levels. In the end nearly every byte is `88`, which is two zeros. The damage stops at the block's edge, and that is why blocks are small.
-2. Uneven levels lower the error a little, in the same 18 bytes. Eight bits remove most of it, but take 34.
+2. Uneven levels lower the error, in the same 18 bytes. Eight bits remove nearly all of it, but take 34 bytes.
 </details>
 
 ## Build · minute 12
@@ -135,7 +135,7 @@ lesson.listing("before")
 
 # %% [markdown] tags=["slide"]
 """
-The patch does without those eight loads, by a **byte permutation**. `__byte_perm(x, y, s)` numbers the bytes of `x` from 0 to 3, lowest first, and those of `y` from 4 to 7. Each of the four low nibbles of `s` then picks one byte of the result. Only three bits of each nibble count, so it is four lookups in a table of eight. But our table has sixteen entries.
+The patch does without those eight loads, by a **byte permutation**. `__byte_perm(x, y, s)` numbers the bytes of `x` from 0 to 3, lowest first, and those of `y` from 4 to 7. Each of the four low nibbles of `s` then picks one byte of the result. Only the low three bits of each nibble count, so it does four lookups in a table of eight bytes. Our table has sixteen, and so it takes a few more steps.
 """
 
 # %% tags=["slide"]
@@ -154,7 +154,7 @@ check("quant.first-verdict", first_verdict)
 """
 Watch the emulator run lines 14 to 17 on four codes. Code 0 is the word's lowest nibble, which is its last digit.
 
-1. Compare *All low* with *All high*. Which rows stay the same, and why?
+1. Compare *All low* with *All high*. Which rows keep their numbers, and why?
 2. Move one code from 7 to 8. What happens to its selector, and to the other three columns?
 """
 
@@ -224,6 +224,11 @@ every = np.arange(65_536, dtype=np.uint32)
 proof = np.concatenate([every, every << 16])  # SOLUTION
 check("quant.proof", proof)
 
+# %% [markdown] tags=["solution"]
+"""
+**Why.** The first sweep varies the low half, and the second varies the high half. One sweep is enough if it varies both, and lets them differ, as `every | ~every << 16` does.
+"""
+
 # %% [markdown] tags=["slide"]
 """
 That proof has two parts: the run, and the argument that the halves do not interact. The argument is about this code, so make it again after each edit. It fails for patch D, whose new line looks at the whole word.
@@ -267,7 +272,7 @@ race({"bfloat16": one_token(config)} | {name: one_token(config, name) for name i
 """
 Four bits are a quarter of sixteen, but with the scales, bytes predict only 3.56 times the speed for q4_0, and 1.88 for q8_0. How near did your machine come? Expect to fall short, because unpacking takes instructions, and the norms and attention do not shrink. (A cache that holds only the smaller model can push the gain the other way.) Try `config = llama.Config()`, a tiny model that hardly waits for memory at all.
 
-The price is error. The table gives its root mean square on bell-shaped weights, as a share of theirs. It also gives the trained SmolLM2's **perplexity** on a short story. A perplexity of 20 means that the model is as unsure of each next token as if it chose among 20, so lower is better.
+The price is error. The table gives its root mean square on bell-shaped weights, as a share of the weights' own. It also gives the trained SmolLM2's **perplexity** on a short story. A perplexity of 20 means that the model is as unsure of each next token as if it chose among 20, so lower is better.
 """
 
 # %% tags=["slide"]
@@ -305,11 +310,11 @@ lesson.timings()
 
 # %% [markdown] tags=["slide"]
 """
-The large product is 1.39 times as fast, so the old kernel was limited by its unpacking. On 1,536×576, one of SmolLM2's own matrices, the patch saves only 0.23 µs, and even a tiny launch takes more than 1 µs. A q4_0 model has no table, and gains nothing. **Bytes set a floor under the time, and cheap unpacking is what lets a kernel get near it.**
+The large product is 1.39 times as fast, so the old kernel was limited by its unpacking. On 1,536×576, one of SmolLM2's own matrices, the patch saves only 0.23 µs, because much of that time is the fixed cost of a launch. A q4_0 kernel never calls the lookup, so it has nothing to gain. **Bytes set a floor under the time, and cheap unpacking is what lets a kernel get near it.**
 
 ## Review · minute 53
 
-We proved the lookup for every word, but it has a second argument. Line 10 reads a table of bytes as 32-bit words, and a GPU requires such a load to be **aligned**: its address must be a multiple of 4. Here the table starts one byte further on.
+We proved the lookup for every word, but it has a second argument. Line 10 reads a table of bytes as 32-bit words, and a GPU requires such a load to be **aligned**: its address must be a multiple of 4. Here a small test kernel calls each `look_up` with a table that starts at byte 1 of its allocation. The old one has no finding.
 """
 
 # %% tags=["slide"]
@@ -320,7 +325,7 @@ lesson.run("merged", [0x76543210], table_offset=1).findings
 
 # %% [markdown] tags=["slide"]
 """
-compute-sanitizer says the same of the old lookup and the new one on a GPU. Our `product` never failed with its own `kLevels`, but nothing in that table's declaration promises an aligned address.
+On a GPU, compute-sanitizer agrees: the old lookup passes, and the new one stops at line 14. Our `product` never failed with its own `kLevels`, but nothing in that table's declaration promises an aligned address.
 """
 
 # %% tags=["slide"]

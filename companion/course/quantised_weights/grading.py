@@ -15,7 +15,7 @@ _LESSONS = {
         "Which bit of each code does `__byte_perm` ignore? Do your words ever set it?",
     ),
     "B": (
-        "has a mask that is a digit short, so codes 3 and 7 never reach the upper half",
+        "has a mask that is a digit short, so the top code of each half never picks from `upper`",
         "Count the digits of its mask. Which codes does it leave out?",
     ),
     "C": (
@@ -23,7 +23,7 @@ _LESSONS = {
         "Which half does it take when `h` is 0? Could your words tell?",
     ),
     "D": (
-        "takes code 0 for a weight of zero, but its level is −127",
+        "takes a code of 0 for a weight of zero, but its level is −127",
         "Which word takes its new path, and what should that word give?",
     ),
 }
