@@ -48,7 +48,7 @@ def _draw(figure: Figure, **chosen: int) -> Caption:
         axes.text(8 * half + 4, 0.3, f"The table's {title}", ha="center")
     axes.plot([8, 8], [0, 1.9], color="black", linewidth=1)
     is_upper, plain = steps.selector >= 4, [_PLAIN] * 4
-    rows = {
+    rows: dict[str, tuple[Any, Any]] = {
         f"codes, from 0x{word:04X}": (codes, plain),
         f"line {LOAD}: lower, bytes 0–3": (steps.lower, np.where(is_upper, _LEFT, _TAKEN)),
         f"line {LOAD + 1}: upper, bytes 4–7": (steps.upper, np.where(is_upper, _TAKEN, _LEFT)),
