@@ -90,6 +90,7 @@ def test_the_counts_that_the_prose_quotes():
     assert moved(copied) - moved(on) == 30 * 2 * 768
     sizes = llama.Model(llama.SMOLLM2_SIZES, {}, None, None)
     assert (
-        check("model.cache-bytes", 30 * 4 * np.prod(cache_shape(sizes.config, 1))).status is Status.PASSED
+        check("model.cache-bytes", 30 * 4 * np.prod(cache_shape(sizes.config, 1))).status
+        is Status.PASSED
     )
     assert round(llama.seeded().weight_bytes / 1e6, 1) == 1.6

@@ -1,9 +1,9 @@
 """Lesson 09's tables: the emulator's counts, and what a GPU made of the same launches."""
 
 import math
-from collections.abc import Iterable, Sequence
 from dataclasses import asdict, astuple
 
+from companion.course import reading
 from companion.course.figures import EMULATED
 from companion.course.memory_traffic.kernels import VERSIONS, Shape, as_shape, grid_and_block, trial
 from companion.course.memory_traffic.on_a_gpu import COUNTED, LARGE, METRICS, RUNS
@@ -12,12 +12,6 @@ from companion.course.recording import label, recorded
 from companion.emulator.report import HEADS
 
 LESSON = "memory_traffic"
-
-
-def _table(heads: Sequence[str], rows: Iterable[Sequence[str]], source: str) -> Markdown:
-    rule = [":-", *["-:"] * (len(heads) - 1)]
-    lines = "".join(f"| {' | '.join(row)} |\n" for row in [heads, rule, *rows])
-    return Markdown(f"{lines}\n*{source}*")
 
 
 def counts(matrices: int, rows: int, cols: int) -> Markdown:
@@ -29,7 +23,7 @@ def counts(matrices: int, rows: int, cols: int) -> Markdown:
         table.append([version, *(f"{x:,}" for x in figures), f"{kernel.occupancy(block):.1%}"])
     # The longest word may break, so that eight columns fit on a slide.
     heads = [head.replace("instructions", "instruc\N{SOFT HYPHEN}tions") for head in HEADS]
-    return _table([str(shape), *heads, "registers", "occupancy"], table, EMULATED)
+    return reading.table([str(shape), *heads, "registers", "occupancy"], table, EMULATED)
 
 
 def emulated(version: str, shape: Shape) -> dict[str, int]:
@@ -54,7 +48,7 @@ def against_ncu() -> Markdown:
         f"Left of each sign: {EMULATED} (in the last row, one block times their number). "
         f"Right: Nsight Compute, {label(LESSON)}"
     )
-    return _table(["Launch", *HEADS[1:]], table, source)
+    return reading.table(["Launch", *HEADS[1:]], table, source)
 
 
 def wrong_runs() -> Markdown:
@@ -63,4 +57,4 @@ def wrong_runs() -> Markdown:
         [shape, *(f"{wrong[version]:,}" for version in versions)]
         for shape, wrong in recorded(LESSON)["wrong runs"].items()
     ]
-    return _table([f"Wrong runs in {RUNS:,}", *versions], table, label(LESSON))
+    return reading.table([f"Wrong runs in {RUNS:,}", *versions], table, label(LESSON))

@@ -156,8 +156,3 @@ def multiply(version: str, shape: Shape) -> tuple[Run, bool]:
     return cell_of(version).load()[shape.grid, BLOCK](w.blocks, x, y, *shape.sizes), is_close(
         y, want
     )
-
-
-def ship() -> None:
-    for cell in *VERSIONS.values(), *map(lookup_alone, CELLS.values()), WATCHED:
-        cell.load()

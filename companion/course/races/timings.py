@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 
 from companion.course.figures import BLUE, ORANGE, Caption, Picture, render
 from companion.course.races.on_a_gpu import RUNS
-from companion.course.reading import Markdown
+from companion.course.reading import Markdown, table
 from companion.course.recording import label, recorded
 
 _FIXES = {"barrier": (BLUE, ""), "second buffer": (ORANGE, "//")}
@@ -14,8 +14,8 @@ _FIXES = {"barrier": (BLUE, ""), "second buffer": (ORANGE, "//")}
 def wrong_runs(held_up: bool = False) -> Markdown:
     counts = recorded("races")["wrong runs, held up" if held_up else "wrong runs"]
     head = "Kernel, with warp 3 held up" if held_up else "Launch of the old kernel"
-    rows = "".join(f"| {name} | {count} |\n" for name, count in counts.items())
-    return Markdown(f"| {head} | Wrong runs in {RUNS:,} |\n|:-|-:|\n{rows}\n*{label('races')}*")
+    rows = [(name, str(count)) for name, count in counts.items()]
+    return table([head, f"Wrong runs in {RUNS:,}"], rows, label("races"))
 
 
 def _draw(figure: Figure) -> Caption:

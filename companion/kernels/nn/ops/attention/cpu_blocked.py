@@ -11,9 +11,9 @@ import numpy as np
 
 from companion.hardware.cpu import inlined
 from companion.hardware.floats import bits_type, convert
-from companion.hardware.jobs import address_of, each, on_stack, values_at
+from companion.hardware.jobs import address_of, each, on_stack, prefetch_at, values_at
 from companion.hardware.registers import filled, load_at, store_at
-from companion.hardware.vector import VECTOR_BYTES, fma
+from companion.hardware.vector import CACHE_LINE_BYTES, VECTOR_BYTES, fma
 from companion.kernels.nn.formulas import ZERO, exp
 from companion.kernels.nn.jobs import Operand, row_start
 from companion.kernels.nn.ops.attention import cpu_split
@@ -23,6 +23,14 @@ from companion.kernels.nn.ops.attention.tiling import MOST_HEAD_SIZE, keys_seen
 QUERIES = VECTOR_BYTES // 4
 TILE, SPAN = 4, 64  # rows of a register tile; keys whose scores are held at once
 HEAD_ROOM, SPAN_ROOM = MOST_HEAD_SIZE * QUERIES, SPAN * QUERIES
+
+
+@inlined
+def _fetch(address: int, length: int, rows: int, stride: int) -> None:
+    """Another core may have just written them, and one miss at a time would be slow."""
+    for row in range(rows):
+        for line in range(0, length, CACHE_LINE_BYTES):
+            prefetch_at(address + row * stride + line)
 
 
 @inlined
@@ -106,7 +114,10 @@ def kernel_for(dtype: np.dtype) -> Any:
                 rows[lane] = row = (token * shared + head) * group + member
                 seen[lane] = keys_seen(values_at(row_start(counts, row), np.int64)[0], 1, capacity)
                 largest[lane], totals[lane], longest = NOTHING_YET, 0, max(longest, seen[lane])
-                query = values_at(row_start(queries, row), np.float32)
+                _fetch(row_start(queries, row), 4 * width, 1, 0)
+                _fetch(row_start(result, row), 4 * width, 1, 0)
+            for lane in range(QUERIES):
+                query = values_at(row_start(queries, rows[lane]), np.float32)
                 for j in range(width):
                     columns[j * QUERIES + lane] = query[j] * factor
             for j in range((width + -width % TILE) * QUERIES):
@@ -114,6 +125,8 @@ def kernel_for(dtype: np.dtype) -> Any:
             own_keys, own_values = row_start(keys, rows[0]), row_start(values, rows[0])
             for start in range(0, longest, SPAN):
                 count, at = min(SPAN, longest - start), start * stride
+                _fetch(own_keys + at, size * width, count, stride)
+                _fetch(own_values + at, size * width, count, stride)
                 _multiply(
                     own_keys + at,
                     stride,
