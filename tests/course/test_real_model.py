@@ -88,9 +88,6 @@ def test_the_counts_that_the_prose_quotes():
     assert round(moved(on) / 1e6) == 274
     assert round((moved(unfused) - moved(on)) / 1e6, 1) == 1.4
     assert moved(copied) - moved(on) == 30 * 2 * 768
-    sizes = llama.Model(llama.SMOLLM2_SIZES, {}, None, None)
-    assert (
-        check("model.cache-bytes", 30 * 4 * np.prod(cache_shape(sizes.config, 1))).status
-        is Status.PASSED
-    )
+    cache_bytes = 30 * 4 * np.prod(cache_shape(llama.SMOLLM2_SIZES, 1))
+    assert check("model.cache-bytes", cache_bytes).status is Status.PASSED
     assert round(llama.seeded().weight_bytes / 1e6, 1) == 1.6

@@ -74,7 +74,7 @@ RELEASED_NAMES = {
         plot_versions probe review run suspects transcript wrong_runs
     """,
     "course.triton_offsets": """
-        checklist diff explore_masks explore_offsets kernel listing multiplications plain_runs
+        diff explore_masks explore_offsets kernel listing multiplications plain_runs
         review sanitizer suspects timings untouched
     """,
     "course.quantised_weights": """

@@ -4,7 +4,7 @@ from typing import Any
 
 from companion.course import reading, recording
 from companion.course.cells import Cell, Patches
-from companion.course.reading import Diff, Markdown, checklist
+from companion.course.reading import Diff, Markdown
 from companion.course.triton_offsets import kernels
 from companion.course.triton_offsets.assembly import batch_multiplications
 from companion.course.triton_offsets.evidence import LESSON, plain_runs, timings
@@ -14,7 +14,6 @@ from companion.course.triton_offsets.wrapping import explore_offsets
 from companion.kernels.arguments import choose
 
 __all__ = [
-    "checklist",
     "diff",
     "explore_masks",
     "explore_offsets",

@@ -2,13 +2,24 @@
 
 import dis
 from bisect import bisect_right
-from functools import cache
-from types import CodeType
+from functools import cache, lru_cache
+from types import CodeType, FrameType
 
 from companion.emulator.running.flow import reachable
 
 _ENDINGS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
 _GOTOS = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT")
+
+
+@lru_cache(256)
+def _starts(code: CodeType) -> list[int]:
+    return [step.offset for step in dis.get_instructions(code)]
+
+
+def offset_of(frame: FrameType) -> int:
+    """Of its instruction. Once Python has specialised one, `f_lasti` may point past its start."""
+    starts = _starts(frame.f_code)
+    return starts[bisect_right(starts, frame.f_lasti) - 1]
 
 
 class Flow:

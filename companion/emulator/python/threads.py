@@ -20,7 +20,7 @@ from companion.emulator.checking.checker import Checker
 from companion.emulator.checking.findings import ENDLESS, Line, Where
 from companion.emulator.checking.geometry import Lanes
 from companion.emulator.checking.meetings import BARRIERS, Meeting, Meetings, Point
-from companion.emulator.python.flow import Flow
+from companion.emulator.python.flow import Flow, offset_of
 from companion.emulator.python.requests import Meet, Offer, Operands, Site, Touch, serve
 from companion.emulator.python.values import Garbage, value_and_taint
 from companion.hardware.limits import WARP
@@ -58,7 +58,7 @@ class Threads:
             if frame.f_code in self.codes:
                 frames.append(frame)
             frame = frame.f_back
-        position = tuple((frame.f_lineno, frame.f_lasti) for frame in reversed(frames))
+        position = tuple((frame.f_lineno, offset_of(frame)) for frame in reversed(frames))
         where = tuple(Line(frame.f_code.co_filename, frame.f_lineno) for frame in frames)
         return Site(position, where)
 
