@@ -431,8 +431,5 @@ for version in "before", "merged", "A", "B":
 - Test with factors that fit in 32 bits and a product past 2³².
 - Run compute-sanitizer with `PYTORCH_NO_CUDA_MEMORY_CACHING=1`.
 
-Here is the course's checklist, to keep beside you for your next review. In the repository it is `data/review-checklist.md`.
+Next: [11 · Quantised weights](11-quantised-weights.ipynb).
 """
-
-# %% tags=["slide"]
-lesson.checklist()
