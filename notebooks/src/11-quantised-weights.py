@@ -143,7 +143,7 @@ lesson.diff()
 
 # %% [markdown]
 """
-**Exercise 5.** Its products were right on a GPU. `"approve"` or `"request changes"`?
+**Exercise 5.** The patched kernel gave the right products on a GPU. What is your first verdict, `"approve"` or `"request changes"`?
 """
 
 # %%
@@ -166,7 +166,7 @@ lesson.explore_lookup()
 <details><summary>Compare your answers</summary>
 
 1. `lower` and `upper` stay the same, because they ignore each code's top bit. The kernel looks in both halves of the table, and chooses afterwards.
-2. Line 16 moves the top bit from the 8s place to the 4s, so the selector grows by 4, and picks from `upper`. The other columns do not change. Lines 19 and 20 then only sort the levels into even and odd.
+2. Line 16 moves the top bit from the 8s place to the 4s, so that column's selector grows by 4, and picks from `upper`. The other columns do not change. Lines 19 and 20 then only sort the levels into even and odd.
 </details>
 
 ## Break · minute 31
@@ -314,7 +314,7 @@ The large product is 1.39 times as fast, so the old kernel was limited by its un
 
 ## Review · minute 53
 
-We proved the lookup for every word, but it has a second argument. Line 10 reads a table of bytes as 32-bit words, and a GPU requires such a load to be **aligned**: its address must be a multiple of 4. Here a small test kernel calls each `look_up` with a table that starts at byte 1 of its allocation. The old one has no finding.
+We proved the lookup for every word, but it has a second argument. Line 10 reads a table of bytes as 32-bit words, and a GPU requires such a load to be **aligned**: its address must be a multiple of 4. Here a small test kernel calls each `look_up` with a table that starts at byte 1 of its allocation. The old one has no finding. The new one loads `t[1]` first, which starts at byte 5.
 """
 
 # %% tags=["slide"]
