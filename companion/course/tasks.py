@@ -38,7 +38,8 @@ class Number:
         if isinstance(answer, list) and len(answer) == 1:  # as when several lines were asked for
             answer = answer[0]
         try:
-            value = float(answer)
+            is_hexadecimal = isinstance(answer, str) and "0x" in answer.lower()
+            value = float.fromhex(answer) if is_hexadecimal else float(answer)
         except (TypeError, ValueError, OverflowError):
             return not_yet(f"`{_shown(answer)}` is not a number. Give one, with no unit.")
         is_near = partial(math.isclose, value, rel_tol=self.tolerance)

@@ -333,7 +333,7 @@ lesson.transcript("memcheck, before", "memcheck, merged")
 
 # %% [markdown]
 """
-**Exercise 10.** Give your verdict, `"approve"` or `"request changes"`, and a comment. Say what you have proved. Then name the **line**, the **input** and the **consequence** of the risk that remains, and say whether it blocks the merge. The check looks only for those three, and cannot judge your reasoning.
+**Exercise 10.** Give your verdict, `"approve"` or `"request changes"`, and a comment. Say what you have proved. Then name the **line**, the **input** and the **consequence** of the risk that remains, and say whether it blocks the merge. The check looks only for the three things in bold, and cannot judge your reasoning.
 """
 
 # %%

@@ -152,3 +152,19 @@ def test_the_prose_matches_the_recordings():
     formats = json.loads(perplexity.RECORDING.read_text("utf-8"))["formats"]
     fitting = {name: x["perplexity"] for name, x in formats.items() if x["weight_bytes"] < 100e6}
     assert min(fitting, key=fitting.get) == TASKS["format"].right
+
+
+@pytest.mark.parametrize(
+    ("task", "answers", "told"),
+    [
+        ("byte", ["0x4B"], "Passed"),
+        ("outlier", [16.01], "Passed"),
+        ("outlier", [-16], "without the sign"),
+        ("break", [{0x32103210, 0xFEDCBA98, 0}], "Passed"),
+        ("proof", [[np.arange(4), np.arange(4)]], "np.concatenate"),
+        ("review", ["approve", "It is right for every word that I tried. But with table_offset=1 "
+                    "the cast at line 10 makes the kernel crash."], "Passed"),
+    ],
+)  # fmt: skip
+def test_answers_in_other_forms(task, answers, told):
+    assert told in repr(check(f"quant.{task}", *answers))

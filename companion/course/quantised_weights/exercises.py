@@ -27,9 +27,13 @@ TASKS: dict[str, Task] = {
         right=16,
         working="The levels are an eighth of the outlier apart, and a weight rounds to zero when "
         "it is within half a step. So past 16, every weight from −1 to 1 is lost.",
-        slips={8: "Then the levels are 1 apart. To which of them does 0.9 round?"},
+        slips={
+            8: "Then the levels are 1 apart. To which of them does 0.9 round?",
+            -16: "That outlier would do it too. Give its size, without the sign.",
+        },
         nudge="How far apart must the levels be for a weight of 1 to round to 0? And what is the "
         "extreme of a block with that scale?",
+        tolerance=0.01,
     ),
     "pack": Code("values", packing.grade_pack),
     "dp4a": Number(
@@ -79,7 +83,7 @@ TASKS: dict[str, Task] = {
         lines=[5, CAST - 1, CAST, LOAD, LOAD + 1],
         input=Point(
             r"\b(odd|offset|unaligned|misaligned)\b.{0,40}\b(table|pointer|address)"
-            r"|\b(table|pointer|address|klevels)\b.{0,80}"
+            r"|\b(table|pointer|address|klevels)(\b|_).{0,80}"
             r"(\bodd\b|offset|align|multiple of|divisible|\+ *[1-3]\b|(one|[1-3]) bytes?)",
             "say which table shows it. Where must it start?",
         ),

@@ -81,11 +81,14 @@ WATCHED = lookup_alone(MERGED).edited(
 
 def as_words(given: Any, most: int = MOST_WORDS) -> np.ndarray:
     """The text of its error is for the learner."""
+    given = list(given) if isinstance(given, set | frozenset) else given
     is_array = isinstance(given, np.ndarray) and given.ndim == 1
     if not (is_array or isinstance(given, list | tuple | range)) or not len(given[:1]):
         raise ValueError("the words must be in a list or a one-dimensional array, and not empty")
     if len(given[most : most + 1]):
         raise ValueError(f"there must be at most {most:,} words")
+    if isinstance(given[0], np.ndarray | list | range):
+        raise ValueError("it holds arrays, and not words. `np.concatenate` joins them")
     is_signed = is_array and given.dtype == np.int32  # in which a word's top bit is the sign
     words = given.view(np.uint32) if is_signed else given
     if not all(isinstance(x, int | np.integer) and 0 <= x < 2**32 for x in words):
