@@ -82,7 +82,10 @@ def test_run_all_then_move_a_control(lesson, page):
     for explorer in explorers.all():
         picture = explorer.locator("img")
         before = picture.get_attribute("src")
-        explorer.locator(".noUi-handle").first.press("ArrowLeft")
-        explorer.locator(".noUi-handle").last.press("ArrowRight")
+        if (sliders := explorer.locator(".noUi-handle")).count():
+            sliders.first.press("ArrowLeft")
+            sliders.last.press("ArrowRight")
+        else:
+            explorer.locator("select").last.select_option(index=1)
         expect(picture).not_to_have_attribute("src", before, timeout=30_000)
         expect(picture).to_be_visible()

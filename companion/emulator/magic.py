@@ -10,7 +10,7 @@ from companion.emulator.errors import Refusal
 from companion.emulator.loading import load
 
 
-def _run_cell(shell: Any, magic: str, line: str, cell: str) -> None:
+def run_kernel_cell(shell: Any, magic: str, line: str, cell: str) -> None:
     """`%%cuda norm` or `%%cuda norm<1024>` sets `norm`. For a lone kernel, any name will do."""
     name = line.strip()
     variable = re.sub(r"<.*>$", "", name)
@@ -30,4 +30,4 @@ def register() -> None:
     """In a notebook, and nowhere else."""
     if "IPython" in sys.modules and (shell := sys.modules["IPython"].get_ipython()):
         for magic in "cuda", "triton":
-            shell.register_magic_function(partial(_run_cell, shell, magic), "cell", magic)
+            shell.register_magic_function(partial(run_kernel_cell, shell, magic), "cell", magic)

@@ -1,6 +1,7 @@
 """Part II runs with no compiler and no GPU, from PTX and recordings that are not stale."""
 
 import importlib
+import os
 import subprocess
 import sysconfig
 import venv
@@ -47,5 +48,6 @@ def test_part_two_runs_and_can_be_passed_as_on_a_mac(tmp_path):
     subprocess.run([python, "-c", check], check=True)
     chosen = "races or traffic or offsets or quant or explore_lookup"
     command = [python, "-m", "pytest", "-q", "-n", "0", "tests/course", "-k", chosen]
-    done = subprocess.run(command, cwd=PACKAGE.parent, capture_output=True, text=True)
+    inside = os.environ | {"VIRTUAL_ENV": str(tmp_path)}  # or IPython adds the other's packages
+    done = subprocess.run(command, cwd=PACKAGE.parent, env=inside, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

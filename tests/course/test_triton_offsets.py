@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from nbformat.v4 import new_code_cell
 
 from companion.course import build, check, recording
 from companion.course import triton_offsets as lesson
@@ -274,6 +275,6 @@ def test_a_huge_array_is_still_given_where_the_memory_is_not_promised():
 def test_run_all_stays_far_below_the_tensors_size(solved):
     (source,) = (path for path in build.sources() if path.stem == "10-triton-offsets")
     notebook = build.generate(source, solved=solved)
-    notebook.cells[-1].source = "print(psutil.Process().memory_info().rss)"
+    notebook.cells.append(new_code_cell("print(psutil.Process().memory_info().rss)"))
     build.execute(notebook)
     assert int(notebook.cells[-1].outputs[0].text) < 2e9

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 from companion.emulator import limits
-from companion.emulator.magic import cuda_cell
+from companion.emulator.magic import run_kernel_cell
 from companion.emulator.options import Options
 from tests.emulator.faults import PAIRS
 from tests.emulator.operands import LANES
@@ -34,7 +34,7 @@ def run_cell(code, names):
     """Gives the value of its last line, as a notebook would."""
     if code.startswith("%%cuda"):
         line, _, cell = code.removeprefix("%%cuda").partition("\n")
-        return cuda_cell(SimpleNamespace(user_ns=names), line, cell)
+        return run_kernel_cell(SimpleNamespace(user_ns=names), "cuda", line, cell)
     statements = ast.parse(code).body
     last = statements.pop().value if isinstance(statements[-1], ast.Expr) else None
     exec(compile(ast.Module(statements, []), "<cell>", "exec"), names)

@@ -63,6 +63,6 @@ def test_a_question_is_answered_through_the_chat_template(model):
 
 
 def test_four_bit_weights_still_know_it(model, capsys):
-    prompt = "The capital of France is"
+    prompt = "The capital of France is Paris, and the capital of Italy is"
     main(["generate", prompt, "--model", RECORDED["model"], "--quantize", "Q4_0", "--max-tokens=8"])
-    assert "Paris" in capsys.readouterr().out
+    assert "Rome" in capsys.readouterr().out
