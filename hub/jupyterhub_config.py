@@ -17,6 +17,7 @@ from servers import LearnerSpawner
 
 GROUP = os.environ.get("HUB_GROUP", "learners")
 THREADS = os.environ.get("HUB_THREADS", "1")
+NO_SOLUTIONS = os.environ.get("HUB_NO_SOLUTIONS") or "0"
 URL = os.environ.get("HUB_URL", "http://127.0.0.1:8000")
 STATE = Path(os.environ.get("HUB_STATE", "/var/lib/kernel-review")).resolve()
 PREFIX = Path(sys.prefix)
@@ -29,7 +30,7 @@ set -e
 chmod 700 "$HOME"
 export NUMBA_CACHE_DIR="$HOME/.cache/kernel-review"
 mkdir -p "$NUMBA_CACHE_DIR" && cp -Ru "$WARM_CACHE/." "$NUMBA_CACHE_DIR" || echo "No warm cache"
-kernel-review start --copy-only || echo "Starting anyway, so that $USER can put it right"
+kernel-review start $START_OPTIONS || echo "Starting anyway, so that $USER can put it right"
 # Jupyter's own choice is a login shell, which would reset the PATH.
 exec jupyterhub-singleuser --ServerApp.terminado_settings="shell_command=${SHELL:-sh}" "$@"
 """
@@ -47,6 +48,8 @@ except ValueError:
     refuse(f"HUB_URL must look like http://127.0.0.1:8000, not {URL!r}")
 if not (THREADS.isascii() and THREADS.isdigit() and int(THREADS) > 0):
     refuse(f"HUB_THREADS must be a whole number above 0, not {THREADS!r}")
+if NO_SOLUTIONS not in ("0", "1"):
+    refuse(f"HUB_NO_SOLUTIONS must be 0 or 1, not {NO_SOLUTIONS!r}")
 try:
     grp.getgrnam(GROUP)
 except KeyError:
@@ -69,8 +72,14 @@ c = get_config()  # type: ignore[name-defined]  # noqa: F821
 c.JupyterHub.cookie_secret_file = str(STATE / "cookie_secret")
 c.JupyterHub.db_url = f"sqlite:///{STATE / 'hub.sqlite'}"
 c.ConfigurableHTTPProxy.pid_file = str(STATE / "proxy.pid")
-# It would add "http" to the X-Forwarded-Proto of a TLS server in front, and cookies lose `Secure`.
-c.ConfigurableHTTPProxy.command = [PROXY, "--no-x-forward"]
+c.ConfigurableHTTPProxy.command = [
+    PROXY,
+    # It would add "http" to the TLS server's X-Forwarded-Proto, and cookies would lose `Secure`.
+    "--no-x-forward",
+    # In ms. The TLS server must be the one to close an idle connection. With the usual 5 s, a busy
+    # proxy closes one on which a request is waiting, and the learner gets a 503.
+    "--keep-alive-timeout=3600000",
+]
 
 c.JupyterHub.bind_url = URL
 c.JupyterHub.hub_bind_url = f"http://127.0.0.1:{random_port()}"
@@ -94,6 +103,7 @@ c.Spawner.default_url = "/lab/tree/kernel-review-lessons/00-start-here.ipynb"
 c.Spawner.http_timeout = 300  # a whole class logs in at once
 c.Spawner.environment = {
     "PATH": f"{PREFIX / 'bin'}:/usr/local/bin:/usr/bin:/bin",
+    "START_OPTIONS": "--copy-only" + " --no-solutions" * int(NO_SOLUTIONS),
     "WARM_CACHE": str(PREFIX / "warm-cache"),
     **{f"{pool}_NUM_THREADS": THREADS for pool in ("NUMBA", "OMP", "OPENBLAS", "MKL")},
 }

@@ -146,7 +146,7 @@ def service(command, log, ready, env):
 
 
 @contextlib.contextmanager
-def running(site, *, subdomains=False):
+def running(site, *, subdomains=False, **settings):
     """The hub, behind a proxy of our own that ends TLS."""
     folder = Path(tempfile.mkdtemp(dir=site.folder))
     folder.chmod(0o755)
@@ -157,11 +157,12 @@ def running(site, *, subdomains=False):
         held = [stack.enter_context(reserve_port()) for _ in range(3)]
         outer, api, inner = (str(reservation.getsockname()[1]) for reservation in held)
         url = f"https://{DOMAIN if subdomains else '127.0.0.1'}:{outer}"
-        env = environment(site, HUB_URL=f"http://127.0.0.1:{inner}")
+        env = environment(site, HUB_URL=f"http://127.0.0.1:{inner}", **settings)
         env |= {"HUB_STATE": str(folder / "state")}
         front = [
             PROXY, "--ip", "127.0.0.1", "--port", outer, "--api-ip", "127.0.0.1", "--api-port", api,
             "--ssl-key", certificate, "--ssl-cert", certificate, "--default-target", env["HUB_URL"],
+            "--keep-alive-timeout=3600000",  # a browser would send a request again; ours do not
         ]  # fmt: skip
         front_env = env | {"CONFIGPROXY_AUTH_TOKEN": secrets.token_hex()}
         stack.enter_context(service(front, folder / "tls.log", "Route added", front_env))
@@ -169,5 +170,6 @@ def running(site, *, subdomains=False):
         command += [f"--JupyterHub.subdomain_host={url}"] if subdomains else []
         process = stack.enter_context(service(command, log, "is now running", env))
         yield SimpleNamespace(
-            url=url, log=log, process=process, authority=str(authority), state=folder / "state"
-        )
+            url=url, log=log, tls_log=folder / "tls.log", process=process,
+            authority=str(authority), state=folder / "state",
+        )  # fmt: skip

@@ -1,8 +1,10 @@
 """One class of 30 on a real hub, behind TLS. Tests that disturb a learner take one of their own."""
 
 import json
+import re
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -36,7 +38,10 @@ def hub(site):
 @pytest.fixture(scope="module")
 def whole_class(site, hub):
     learners = arrive(site, hub)
-    began = at_once(Learner.open_lesson, learners)
+    try:
+        began = at_once(Learner.open_lesson, learners)
+    finally:  # pytest shows this if it fails
+        print(re.findall(r".* 5\d\d [A-Z]+ /.*", hub.log.read_text() + hub.tls_log.read_text()))
     assert max(began) - min(began) < 10
     return learners
 
@@ -50,6 +55,14 @@ def test_a_class_opens_a_lesson_at_once_and_no_request_fails(hub, whole_class):
     assert len(whole_class) == CLASS_SIZE
     assert [failure for learner in whole_class for failure in learner.failures()] == []
     assert "Traceback" not in hub.log.read_text()
+
+
+def test_a_request_outlasts_a_proxy_that_is_starved_of_time(hub, learners):
+    (proxy,) = (x for x in hub.process.children() if "--no-x-forward" in x.cmdline())
+    assert learners[0].api("GET", "sessions")  # which leaves an idle connection to it
+    proxy.suspend()
+    threading.Timer(7, proxy.resume).start()
+    assert learners[0].api("GET", "sessions")
 
 
 def test_two_learners_run_a_lesson_at_once(learners):
@@ -213,7 +226,7 @@ def test_a_restart_keeps_work_and_closes_an_opened_home(site, whole_class):
 
 def test_with_subdomains_a_browser_reaches_the_lesson_at_an_origin_of_its_own(site):
     (name, password) = add_learners(site, [site.latecomer]).stdout.split()
-    with running(site, subdomains=True) as hub, lab.browser() as browser:
+    with running(site, subdomains=True, HUB_NO_SOLUTIONS="1") as hub, lab.browser() as browser:
         page = lab.new_page(browser, ignore_https_errors=True)
         page.goto(hub.url)
         page.get_by_label("Username").fill(name)
@@ -221,6 +234,7 @@ def test_with_subdomains_a_browser_reaches_the_lesson_at_an_origin_of_its_own(si
         page.keyboard.press("Enter")
         page.get_by_text("Python 3 (ipykernel) | Idle").wait_for()
         assert page.url.startswith(f"https://{name}.{DOMAIN}:") and FIRST_LESSON in page.url
+    assert not (site.homes / name / LESSONS / "solutions").exists()
 
 
 def test_a_bad_roster_makes_no_account_and_a_repeat_changes_none(site):
@@ -246,6 +260,7 @@ def refusal(site, **settings):
     [
         ("HUB_THREADS", "0"),
         ("HUB_THREADS", "many"),
+        ("HUB_NO_SOLUTIONS", "perhaps"),
         ("HUB_GROUP", "no such group"),
         ("HUB_URL", "8000"),
         ("HUB_URL", "http://127.0.0.1:port"),
