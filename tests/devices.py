@@ -1,11 +1,15 @@
 """Running one test, written for NumPy arrays, on the CPU, on the emulator or on a GPU."""
 
+import contextlib
 import os
+from functools import partial
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
+from companion.graph import Program
 from companion.hardware.cuda import cuda, why_no_gpu
 
 EMULATED = bool(os.environ.get("KERNEL_REVIEW_EMULATE"))
@@ -22,30 +26,39 @@ def on_cpu(function, *args, **kwargs):
 
 
 def on_gpu(function, *args, **kwargs):
-    """Mirror each array's whole buffer on the GPU, so that gaps and overlaps are kept too."""
+    """A first call, on other memory, leaves a plan. So it is the plan's work that is judged."""
+    others = {}  # which are held, so that no address is the same in both calls
+    if hasattr(function, "__wrapped__") or isinstance(function, Program):
+        with contextlib.suppress(ValueError, TypeError, IndexError), _skipping_kernels():
+            _call_with(partial(_mirror, others), function, args, kwargs)
     mirrors = {}
-
-    def mirror(view):
-        root = view
-        while getattr(root, "base", None) is not None:
-            root = root.base
-        if id(root) not in mirrors:
-            memory = root.ravel(order="K").view(np.uint8)
-            mirrors[id(root)] = memory, cuda.to_device(memory)
-        memory, copy = mirrors[id(root)]
-        start = copy.__cuda_array_interface__["data"][0] + view.ctypes.data - memory.ctypes.data
-        interface = {
-            **view.__array_interface__,
-            "data": (start if view.size else 0, not view.flags.writeable),
-        }
-        return SimpleNamespace(__cuda_array_interface__=interface)
-
     try:
-        return _call_with(mirror, function, args, kwargs)
+        return _call_with(partial(_mirror, mirrors), function, args, kwargs)
     finally:
         for memory, copy in mirrors.values():
             if memory.flags.writeable:
                 memory[:] = copy.copy_to_host()
+
+
+def _skipping_kernels():
+    return patch.object(emulated_gpu, "is_skipping", True) if EMULATED else contextlib.nullcontext()
+
+
+def _mirror(mirrors, view):
+    """Mirror the array's whole buffer on the GPU, so that gaps and overlaps are kept too."""
+    root = view
+    while getattr(root, "base", None) is not None:
+        root = root.base
+    if id(root) not in mirrors:
+        memory = root.ravel(order="K").view(np.uint8)
+        mirrors[id(root)] = memory, cuda.to_device(memory)
+    memory, copy = mirrors[id(root)]
+    start = copy.__cuda_array_interface__["data"][0] + view.ctypes.data - memory.ctypes.data
+    interface = {
+        **view.__array_interface__,
+        "data": (start if view.size else 0, not view.flags.writeable),
+    }
+    return SimpleNamespace(__cuda_array_interface__=interface)
 
 
 def _call_with(convert, function, args, kwargs):

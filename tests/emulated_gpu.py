@@ -15,6 +15,7 @@ import numpy as np
 from cuda.bindings import driver
 
 from companion.emulator import load
+from companion.hardware import driver as our_driver
 from companion.hardware import launch, numba_ptx, queue
 from companion.hardware.cuda import cuda
 from tests.compiling import ptx_file
@@ -22,6 +23,8 @@ from tests.compiling import ptx_file
 SMS, THREADS_PER_SM = 4, 2048  # few, so that small inputs fill the chip and take every path
 _allocations = weakref.WeakValueDictionary()  # by address
 _capturing = {}  # for each stream, its work so far
+_variants = []  # a function's handle is its place here
+is_skipping = False  # kernels, in a call that is made only for its plan
 
 
 def _allocate(size):
@@ -66,7 +69,7 @@ class Driver:
     """Each function gives its result, if it has one. `install` adds the status."""
 
     def __init__(self):
-        self.scratch = {}
+        self.scratch, self.allowed_bytes = {}, {}
 
     def cuMemAllocFromPoolAsync(self, size, pool, stream):
         memory = _allocate(size)
@@ -102,6 +105,26 @@ class Driver:
         for work in graph:
             _enqueue(stream, work)
 
+    def cuFuncSetAttribute(self, function, attribute, size):
+        assert size <= 99 << 10, "the smallest GPU of compute capability 8 has no more"
+        self.allowed_bytes[function] = size
+
+    def cuLaunchKernel(self, function, *config):
+        shared_bytes, stream, pointers = config[6:9]
+        assert shared_bytes <= self.allowed_bytes.get(function, 48 << 10)
+        kernel, kinds = _variants[function]
+        values = _parameters(kinds, pointers)
+
+        def work():
+            options = {"shared_bytes": shared_bytes, "reachable": [*_allocations.values()]}
+            run = kernel[config[:3], config[3:6]](*values, **options)
+            assert not run.findings, (run.findings, [x.lines for x in run.findings])
+
+        if not is_skipping:
+            _enqueue(stream, work)
+
+    cuLaunchCooperativeKernel = cuLaunchKernel
+
     def cuPointerGetAttribute(self, attribute, address):
         return 0
 
@@ -111,9 +134,9 @@ class Driver:
 
 @cache
 def _variant(kernel, kinds, device):
-    return load(
-        ptx_file(kernel, tuple(map(launch._numba_type, kinds)), numba_ptx.CAPABILITY)
-    ), kinds
+    signature = tuple(map(launch._numba_type, kinds))
+    _variants.append((load(ptx_file(kernel, signature, numba_ptx.CAPABILITY)), kinds))
+    return len(_variants) - 1
 
 
 def _without_nesting(kinds):
@@ -126,20 +149,22 @@ def _without_nesting(kinds):
             yield kind
 
 
-def _launch(stream, config, variant, *values):
+def _parameters(kinds, pointers):
     """Each address becomes an array again, so that a kernel is held to the span it was given."""
-    (kernel, kinds), values, place = variant, list(values), 0
+    places = (ctypes.c_int64.from_address(at).value for at in itertools.count(pointers, 8))
+
+    def take(kind=int):
+        value = np.frombuffer(ctypes.string_at(next(places), 8), kind)[0]
+        return kind(value)
+
+    values = []
     for kind in _without_nesting(kinds):
-        if is_array := isinstance(kind, np.dtype):
-            values[place + 4] = _array_at(values[place + 4], values[place + 2], kind)
-        place += 7 if is_array else kind if isinstance(kind, int) else 1
-
-    def work():
-        options = {"shared_bytes": config.shmem_size, "reachable": [*_allocations.values()]}
-        run = kernel[config.grid, config.block](*values, **options)
-        assert not run.findings, (run.findings, [x.lines for x in run.findings])
-
-    _enqueue(stream, work)
+        if isinstance(kind, np.dtype):
+            words = [take() for _ in range(7)]
+            values += *words[:4], _array_at(words[4], words[2], kind), *words[5:]
+        else:
+            values += [take() for _ in range(kind)] if isinstance(kind, int) else [take(kind)]
+    return values
 
 
 def install():
@@ -151,11 +176,8 @@ def install():
 
     names = {x: with_status(x) if x[:2] == "cu" and x[2].isupper() else y
              for x, y in vars(driver).items()}  # fmt: skip
-    queue.driver, queue.why_no_gpu = SimpleNamespace(**names), lambda: None
+    our_driver.api, queue.why_no_gpu = SimpleNamespace(**names), lambda: None
     launch._variant = _variant
-    launch.core = SimpleNamespace(
-        LaunchConfig=SimpleNamespace, Stream=SimpleNamespace(from_handle=int), launch=_launch
-    )
     gpu = contextlib.nullcontext()
     gpu.id, gpu.MULTIPROCESSOR_COUNT, gpu.MAX_THREADS_PER_MULTIPROCESSOR = 0, SMS, THREADS_PER_SM
     cuda.gpus, cuda.get_current_device = [gpu], lambda: gpu

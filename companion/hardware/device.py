@@ -2,18 +2,19 @@
 
 import math
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
+from companion.hardware import journal
 from companion.hardware.cuda import cuda
 from companion.hardware.floats import BFLOAT16, bits_type
 from companion.hardware.launch import Span
+from companion.hardware.limits import DEFAULT_STREAM
 from companion.hardware.strides import dense_strides
-
-DEFAULT_STREAM = 1  # the driver's handle for the legacy default stream
 
 
 @dataclass(frozen=True)
@@ -129,13 +130,30 @@ def view_of(array: Any) -> DeviceView:
     return DeviceView(address, shape, strides, dtype, not readonly, stream or DEFAULT_STREAM, array)
 
 
-def empty_like(view: DeviceView, shape: tuple[int, ...], dtype: np.dtype | None = None) -> Any:
-    """A new array from the library that made `view`, on its device and stream."""
-    dtype = view.dtype if dtype is None else dtype
+def address_of(array: Any) -> int:
+    return array.data_ptr() if hasattr(array, "data_ptr") else view_of(array).address
+
+
+def maker_like(array: Any, shape: tuple[int, ...], dtype: np.dtype) -> Callable[[Any], Any]:
+    """`empty_like` for later arrays of the same kind as this one."""
+    if _is_from(array, "torch", "Tensor"):  # which then needs no view
+        kind = getattr(sys.modules["torch"], dtype.name)
+        return lambda tensor: tensor.new_empty(shape, dtype=kind)
+    return lambda other: _new(view_of(other), shape, dtype)
+
+
+def _new(view: DeviceView, shape: tuple[int, ...], dtype: np.dtype) -> Any:
     if _is_from(view.owner, "torch", "Tensor"):
-        return view.owner.new_empty(shape, dtype=getattr(sys.modules["torch"], dtype.name))
+        return maker_like(view.owner, shape, dtype)(view.owner)
     if _is_from(view.owner, "cupy", "ndarray"):
         with view.owner.device:
             return sys.modules["cupy"].empty(shape, dtype)
     stream = 0 if view.stream == DEFAULT_STREAM else cuda.external_stream(view.stream)
     return cuda.device_array(shape, dtype, stream=getattr(view.owner, "stream", stream))
+
+
+def empty_like(view: DeviceView, shape: tuple[int, ...], dtype: np.dtype | None = None) -> Any:
+    """A new array from the library that made `view`, on its device and stream."""
+    array = _new(view, shape, view.dtype if dtype is None else dtype)
+    journal.current().made(array, view)
+    return array

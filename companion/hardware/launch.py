@@ -1,5 +1,7 @@
-"""Launching a numba kernel on raw device memory, without numba's slow search for a variant."""
+"""A numba kernel's launch on raw device memory: packed arguments, and one call of the driver."""
 
+from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -7,10 +9,9 @@ from typing import Any
 import numba
 import numpy as np
 
-from companion.hardware.cuda import CAN_COMPILE
+from companion.hardware import driver
 
-if CAN_COMPILE:
-    from cuda import core
+USUAL_SHARED_BYTES = 48 << 10  # a kernel that needs more must ask for it first
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +21,14 @@ class Span:
     address: int
     length: int
     dtype: np.dtype
+
+
+@dataclass(frozen=True, slots=True)
+class Words:
+    """Integers that a kernel sees as a tuple. Those at `address_places` are addresses."""
+
+    values: Sequence[int]
+    address_places: Sequence[int]
 
 
 def _numba_type(kind: Any) -> Any:
@@ -36,46 +45,74 @@ def _numba_type(kind: Any) -> Any:
 @cache
 def _variant(kernel: Any, kinds: tuple, device: int) -> Any:
     """`device` is the current one. Each has its own copy of the code."""
-    return kernel.compile(tuple(map(_numba_type, kinds))).library.get_cufunc().kernel
+    loaded = kernel.compile(tuple(map(_numba_type, kinds))).library.get_cufunc()
+    return driver.call("cuKernelGetFunction", loaded.handle)
 
 
-def _flatten(args: tuple, values: list[Any]) -> tuple:
-    """Append the kernel's parameters to `values`, in numba's order, and give the kinds of `args`.
+_ALLOWED_BYTES: dict[int, int] = {}  # for each function that has asked
 
-    A kind stands for a numba type, which would be too slow to build at every launch. It is a Span's
-    dtype, a plain tuple's length, a scalar's class, or a NamedTuple's class and its fields' kinds.
+
+def _allow_shared(function: Any, size: int) -> None:
+    """The allowance only grows, because a remembered launch may still need the old one."""
+    if size > _ALLOWED_BYTES.get(int(function), USUAL_SHARED_BYTES // 2):  # static arrays count too
+        most = driver.api.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        driver.call("cuFuncSetAttribute", function, most, size)
+        _ALLOWED_BYTES[int(function)] = size
+
+
+def _three(sides: Any) -> tuple[int, ...]:
+    return (*map(int, sides), 1, 1)[:3] if isinstance(sides, tuple) else (int(sides), 1, 1)
+
+
+class Launch:
+    """Each argument is a Span, Words, a tuple of ints, an int, a bool, a NumPy scalar, or a
+    NamedTuple of any of these. An address is never a plain int, so that a plan can replace it.
+
+    `words` has eight bytes for each parameter, of which the driver reads as many as it needs.
     """
-    kinds: list[Any] = []
-    for arg in args:
-        kind: Any = type(arg)
-        if kind is int:  # the commonest, so it skips the other tests
-            values.append(arg)
-        elif kind is Span:  # numba's array: two unused pointers, size, itemsize, data, axes
-            kind = arg.dtype
-            itemsize = kind.itemsize
-            values += 0, 0, arg.length, itemsize, arg.address, arg.length, itemsize
-        elif not isinstance(arg, tuple):
-            values.append(arg)
-        elif hasattr(arg, "_fields"):
-            kind = kind, _flatten(arg, values)
-        else:
-            kind = len(arg)
-            values += arg
-        kinds.append(kind)
-    return tuple(kinds)
 
+    def __init__(
+        self, kernel: Any, blocks: Any, threads: Any, args: tuple, shared_bytes: int, device: int,
+        is_cooperative: bool,
+    ) -> None:  # fmt: skip
+        self.words, self.address_places = array("q"), list[int]()
+        function = _variant(kernel, self._pack(args), device)
+        _allow_shared(function, shared_bytes)
+        start, count = self.words.buffer_info()
+        self._pointers = array("q", range(start, start + 8 * count, 8))
+        self._shape = function, *_three(blocks), *_three(threads), shared_bytes
+        self._name = "cuLaunchCooperativeKernel" if is_cooperative else "cuLaunchKernel"
+        self._parameters = (self._pointers.buffer_info()[0], 0)[: 2 - is_cooperative]
 
-def launch(
-    kernel: Any, blocks: Any, threads: Any, args: tuple, shared_bytes: int, stream: int,
-    device: int, is_cooperative: bool,
-) -> None:  # fmt: skip
-    """Each argument is a Span, a tuple of ints, an int, a bool, a NumPy scalar, or a NamedTuple
-    of any of these.
-    """
-    values: list[Any] = []
-    kinds = _flatten(args, values)
-    config = core.LaunchConfig(
-        grid=blocks, block=threads, shmem_size=shared_bytes, is_cooperative=is_cooperative
-    )
-    variant = _variant(kernel, kinds, device)
-    core.launch(core.Stream.from_handle(stream), config, variant, *values)
+    def _pack(self, args: tuple) -> tuple:
+        """Append the kernel's parameters in numba's order, and give the kinds of `args`.
+
+        A kind stands for a numba type, which would be too slow to build at every launch. It is a
+        Span's dtype, a tuple's length, a scalar's class, or a NamedTuple's class and fields' kinds.
+        """
+        words, kinds = self.words, []
+        for arg in args:
+            kind: Any = type(arg)
+            if kind is int or kind is bool:
+                words.append(arg)
+            elif kind is Span:  # numba's array: two unused pointers, size, itemsize, data, axes
+                kind, itemsize = arg.dtype, arg.dtype.itemsize
+                self.address_places.append(len(words) + 4)
+                words.extend((0, 0, arg.length, itemsize, arg.address, arg.length, itemsize))
+            elif kind is Words:
+                kind = len(arg.values)
+                self.address_places += [len(words) + place for place in arg.address_places]
+                words.extend(arg.values)
+            elif not isinstance(arg, tuple):
+                words.frombytes(np.asarray(arg).tobytes().ljust(8, b"\0"))
+            elif hasattr(arg, "_fields"):
+                kind = kind, self._pack(arg)
+            else:
+                kind = len(arg)
+                words.extend(arg)
+            kinds.append(kind)
+        return tuple(kinds)
+
+    def start(self, stream: int) -> None:
+        """The driver copies the words, so they may change as soon as this returns."""
+        driver.call(self._name, *self._shape, stream, *self._parameters)

@@ -8,3 +8,4 @@ SECTOR_BYTES = 32  # global memory moves in aligned pieces of this size
 
 # The GPU of our recordings: its streaming multiprocessors, and the threads that each can hold.
 H100_SMS, H100_THREADS_PER_SM = 132, 2048
+DEFAULT_STREAM = 1  # the driver's handle for the legacy default stream

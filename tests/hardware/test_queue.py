@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from companion import gemm
-from companion.hardware import queue
+from companion.hardware import driver
 from companion.hardware.cuda import cuda
 from tests.devices import needs_gpu
 
@@ -34,6 +34,12 @@ def test_a_cupy_array_comes_back_as_one_on_its_stream():
         result = gemm(a, a.T)
         assert isinstance(result, cupy.ndarray)
         assert (result.get() == a.get() @ a.get().T).all()
+
+
+def test_a_plan_gives_a_result_from_each_calls_own_library():
+    cupy = pytest.importorskip("cupy")
+    for put in cupy.asarray, cuda.to_device, cupy.asarray:
+        assert type(gemm(a := put(np.ones((5, 5))), a)) is type(a)
 
 
 def test_a_numba_array_keeps_its_stream():
@@ -78,8 +84,19 @@ def test_a_call_can_be_captured_in_a_graph(torch):
         assert (out == 37 * value**2).all()
 
 
+def test_a_plan_follows_the_stream_and_the_tensors_of_each_call(torch):
+    for value in 1, 2, 3:
+        with torch.cuda.stream(torch.cuda.Stream()):
+            a = torch.zeros(64, 64, device="cuda")
+            torch.cuda._sleep(A_LONG_TIME)
+            assert (gemm(a.fill_(value), a) == 64 * value**2).all()
+    gemm(a, a, torch.ones_like(a))
+    with pytest.raises(ValueError, match="requires a gradient"):
+        gemm(a, a, torch.ones_like(a).requires_grad_())
+
+
 def test_scratch_on_a_driver_without_memory_pools(monkeypatch):
-    monkeypatch.setattr(queue, "_has_pools", lambda device: False)
+    monkeypatch.setattr(driver, "_has_pools", lambda device: False)
     a = cuda.to_device(np.full((64, 64), 2, np.float32))
     assert (gemm(a, a, a).copy_to_host() == 256).all()  # the overlap takes a copy
 

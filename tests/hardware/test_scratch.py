@@ -1,11 +1,12 @@
 """Which calls of the CUDA driver scratch memory takes, against a driver that only notes them."""
 
 from contextlib import ExitStack
+from functools import cache
 
 import numpy as np
 import pytest
 
-from companion.hardware import queue
+from companion.hardware import driver, queue
 from companion.hardware.cuda import CAN_COMPILE
 
 pytestmark = pytest.mark.skipif(not CAN_COMPILE, reason="NVIDIA has no compiler for this machine")
@@ -14,15 +15,15 @@ pytestmark = pytest.mark.skipif(not CAN_COMPILE, reason="NVIDIA has no compiler 
 @pytest.fixture
 def calls_for(monkeypatch):
     def take_scratch(**answers):
-        def call_driver(name, *args):
-            assert hasattr(queue.driver, name)
+        def call(name, *args):
+            assert hasattr(driver.api, name)
             calls.append(name)
             return answers.get(name, 0)
 
         calls = []
-        monkeypatch.setattr(queue, "call_driver", call_driver)
-        for name in "_has_pools", "_scratch_pool":  # past their caches
-            monkeypatch.setattr(queue, name, getattr(queue, name).__wrapped__)
+        monkeypatch.setattr(driver, "call", call)
+        for name in "_has_pools", "_scratch_pool":  # with caches of their own
+            monkeypatch.setattr(driver, name, cache(getattr(driver, name).__wrapped__))
         with ExitStack() as on_exit:
             queue.Queue(0, 1, on_exit).empty((3,), np.dtype(np.float32))
             calls.append("launch")

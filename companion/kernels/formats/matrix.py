@@ -83,6 +83,10 @@ class Quantized:
     def T(self) -> "Quantized":
         return replace(self, is_transposed=not self.is_transposed)
 
+    def as_arguments(self) -> tuple:
+        """What a GPU call's plan depends on."""
+        return self.stored, self.format, self.is_transposed
+
     def __repr__(self) -> str:
         return f"<{self.format} matrix of shape {self.shape}, in {self.nbytes:,} bytes>"
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from companion.hardware.limits import H100_SMS, H100_THREADS_PER_SM
+from companion.hardware.plans import planned
 from companion.kernels import arguments
 from companion.kernels.arguments import Array
 from companion.kernels.combining import MEAN
@@ -35,6 +36,7 @@ def plan_reduction(
     return rule(outline_of(sides, checks.as_axes(axis, len(sides))), math.prod(chip))
 
 
+@planned
 def reduce(
     x: Any, op: str, axis: Any = None, *,
     keepdims: bool = False, out: Any = None, strategy: str = "tuned", plan: Plan | None = None,
@@ -61,7 +63,7 @@ def reduce(
     if target is not None and target.dtype != dtype:
         arguments.refuse_type("out", target.dtype, f"of the result's type, {dtype}")
     if code == MEAN and not source.size and math.prod(shape):
-        warnings.warn("the mean of an empty axis is NaN", RuntimeWarning, stacklevel=2)
+        warnings.warn("the mean of an empty axis is NaN", RuntimeWarning, stacklevel=3)
 
     if isinstance(source, np.ndarray):
         result = np.empty(shape, dtype) if target is None else target

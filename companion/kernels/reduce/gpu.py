@@ -73,7 +73,7 @@ def run_tuned(queue: Queue, problem: Problem) -> None:
     lanes, inner = problem.innermost
     along_x = distance(inner) <= distance(lanes)
     closest = inner if along_x else lanes
-    in_fours = _runs_in_fours(problem, closest)
+    in_fours = runs_in_fours(problem, closest)
     if along_x and not in_fours and _has_short_rows(problem):
         return _run_short_rows(queue, problem)
 
@@ -126,7 +126,7 @@ def _is_aligned(problem: Problem) -> bool:
     return (problem.x.address + problem.start) % min(16, 4 * problem.x.itemsize) == 0
 
 
-def _runs_in_fours(problem: Problem, closest: Axis) -> bool:
+def runs_in_fours(problem: Problem, closest: Axis) -> bool:
     others = [axis for axis in problem.kept + problem.reduced if axis is not closest]
     is_dense = closest.stride == problem.x.itemsize and closest.length % 4 == 0
     return (

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from companion.hardware.floats import BITS_TYPES
+from companion.hardware.plans import planned
 from companion.kernels import arguments
 from companion.kernels.arguments import Array
 from companion.kernels.combining import MEAN, REPLACE, SUM
@@ -17,6 +18,7 @@ STRATEGIES = {"before": history.before, "merged": history.merged, "tuned": plan.
 SUMMED_IN_FLOAT32 = np.dtype(np.float32), *BITS_TYPES
 
 
+@planned
 def scatter_reduce(
     input: Any, dim: int, index: Any, src: Any, reduce: str, *,
     include_self: bool = True, out: Any = None, check_index: bool = True, strategy: str = "tuned",
@@ -89,13 +91,16 @@ def _run(
     source, target, index, src = (
         x if x.ndim else x.reshape(1) for x in (source, target, index, src)
     )
+    reduction, include_self, chosen = how
     width, distinct = source.shape[dim], without_repeats(index)
-    if (
-        index.size
-        and (not width or check == "first")
-        and check != "no"
-        and device.any_outside(distinct, width)
-    ):
+    may_drift = reduction in (SUM, MEAN) and source.dtype in SUMMED_IN_FLOAT32
+    may_drift = may_drift and crowding.is_worth_sampling(index, dim)
+    samples = may_drift and (check != "no" or not device.makes_the_host_wait)
+    checks_first, found = check == "first" or (check == "after" and not width), crowding.NOTHING
+    if index.size and (checks_first or samples):
+        sampled = without_repeats(index, but=dim) if samples else None
+        found = device.survey(distinct if checks_first else None, sampled, dim, width)
+    if found == crowding.OUTSIDE:
         raise checks.out_of_range(device.read(distinct), dim, width)
     if arguments.same_view(source, target):
         source = target
@@ -109,11 +114,9 @@ def _run(
     index, src = (
         arguments.copy_of(device, x) if arguments.overlap(x, target) else x for x in (index, src)
     )
-    reduction, include_self, chosen = how
-    if reduction in (SUM, MEAN) and source.dtype in SUMMED_IN_FLOAT32:
-        may_sample = check != "no" or not device.makes_the_host_wait
-        if crowding.is_crowded(device, index, dim, width, may_sample):
-            chosen = chosen._replace(widened=True, in_float64=True)
+    is_unseen_crowd = may_drift and not samples and crowding.is_crowded_unseen(index, dim, width)
+    if found == crowding.CROWDED or is_unseen_crowd:
+        chosen = chosen._replace(widened=True, in_float64=True)
     skipped = device.scatter(source, target, dim, index, src, reduction, include_self, chosen)
     if skipped and check == "after":
         raise checks.out_of_range(distinct, dim, width)

@@ -64,6 +64,13 @@ class Cpu:
     def read(self, array: np.ndarray) -> np.ndarray:
         return array
 
+    def survey(self, checked: Any, sampled: Any, dim: int, width: int) -> int:
+        """Either view of the index may be None."""
+        if checked is not None and self.any_outside(checked, width):
+            return crowding.OUTSIDE
+        is_crowded = sampled is not None and self.sample_has_crowd(sampled, dim)
+        return crowding.CROWDED if is_crowded else crowding.NOTHING
+
     def any_outside(self, index: np.ndarray, width: int) -> bool:
         largest = index.view(f"u{index.itemsize}").max()  # unsigned, so a negative one is huge
         return int(largest) >= min(width, np.iinfo(index.dtype).max + 1)

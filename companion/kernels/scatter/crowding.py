@@ -9,7 +9,6 @@ cost as much as the scatter. A sample of the index finds a crowded cell for far 
 from typing import Any
 
 from companion.kernels.arguments import Array
-from companion.kernels.layout import without_repeats
 
 MOST_HITS = 4096  # that a float32 total is meant to take
 RUN = 512  # updates, of which one is sampled
@@ -22,10 +21,14 @@ def sampled_place(run: Any) -> Any:
     return run * RUN + (run * 0x9E3779B9 >> 23) % RUN
 
 
-def is_crowded(device: Any, index: Array, dim: int, width: int, may_sample: bool) -> bool:
+# What a survey of an index finds. The higher value wins.
+NOTHING, CROWDED, OUTSIDE = range(3)
+
+
+def is_worth_sampling(index: Array, dim: int) -> bool:
+    return index.shape[dim] > MOST_HITS
+
+
+def is_crowded_unseen(index: Array, dim: int, width: int) -> bool:
     """To sample on a GPU means to wait for it. Where that is not allowed, the shapes decide."""
-    if index.shape[dim] <= MOST_HITS:
-        return False
-    if not may_sample:
-        return index.shape[dim] > UNSEEN_HITS * width
-    return device.sample_has_crowd(without_repeats(index, but=dim), dim)
+    return index.shape[dim] > UNSEEN_HITS * width

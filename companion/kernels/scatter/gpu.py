@@ -30,9 +30,7 @@ FEWEST_BLOCKS, FEWEST_CELLS = 64, 256  # for shared memory; fewer would leave th
 
 
 def _strided(view: DeviceView) -> Strided:
-    """Every launch pays for this once for each array, so it avoids the slower `view.steps`."""
-    (outer, place, lane), size = view.strides, view.itemsize
-    return Strided(*view.flat(), outer // size, place // size, lane // size)
+    return Strided(*view.flat(), *view.steps)
 
 
 def _batches(views: tuple[DeviceView, ...], rows: int, lanes: int) -> Iterator[list[DeviceView]]:
@@ -76,14 +74,17 @@ class Gpu:
         for to, origin in self._walkable(target, source):
             self._walk(gpu_passes.copy, to.shape, _strided(origin), _strided(to))
 
-    def any_outside(self, index: DeviceView, width: int) -> bool:
-        flag = self.queue.zeroed(self.empty((1,), INT32))
-        for (piece,) in self._walkable(index):
+    def survey(self, checked: DeviceView, sampled: DeviceView | None, dim: int, width: int) -> int:
+        """Both passes answer in one flag, so the host waits once."""
+        flag = self.queue.new_flag()
+        for (piece,) in self._walkable(checked):
             self._walk(gpu_passes.flag_outside, piece.shape, _strided(piece), width, flag.flat()[0])
-        return bool(self.read(flag)[0])
+        if sampled is not None:
+            self._sample(sampled, dim, flag)
+        return self.queue.read_flag(flag)
 
-    def sample_has_crowd(self, index: DeviceView, dim: int) -> bool:
-        flag, runs = self.queue.zeroed(self.empty((1,), INT32)), index.shape[dim] // crowding.RUN
+    def _sample(self, index: DeviceView, dim: int, flag: DeviceView) -> None:
+        runs = index.shape[dim] // crowding.RUN
         buckets = 8 * runs + 1  # so many that cells which share one seldom pass for a crowd
         for piece in three_axis_views(dim, index):
             for (rows,) in _batches(piece, GRID_LIMIT, GRID_LIMIT * THREADS):
@@ -91,7 +92,6 @@ class Gpu:
                 tallies = self.queue.zeroed(self.empty((outer, buckets, lanes), INT32))
                 args = _strided(rows), _strided(tallies), buckets, flag.flat()[0]
                 self._walk(gpu_passes.flag_crowd, (outer, runs, lanes), *args)
-        return bool(self.read(flag)[0])
 
     def scatter(
         self, source: DeviceView, target: DeviceView, dim: int, index: DeviceView, src: DeviceView,

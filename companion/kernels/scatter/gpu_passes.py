@@ -1,6 +1,6 @@
 """The passes that come before a GPU scatter: a copy of its input, and two checks of its index.
 
-A check answers in `flag[0]`, which starts at 0. Threads only ever store 1, so it needs no atomic.
+Both checks answer in `flag[0]`, which starts at 0 and keeps the highest finding.
 """
 
 from typing import Any
@@ -43,12 +43,12 @@ def flag_outside(shape: Shape, index: Strided, width: int, flag: Any) -> None:
     each(PER_THREAD, load_part, (cells, index, position(shape)))
     for part in range(PER_THREAD):
         if not 0 <= cells[part] < width:
-            flag[0] = 1
+            flag[0] = crowding.OUTSIDE  # any other store is of the same value
 
 
 @kernel(THREADS)
 def flag_crowd(shape: Shape, index: Strided, tallies: Strided, buckets: int, flag: Any) -> None:
-    """Whether a sample of a row's index names one cell often. The index must be in range.
+    """Whether a sample of a row's index names one cell often, in range or not.
 
     Here a place is a run of `crowding.RUN` updates, which costs one load and one atomic.
     """
@@ -58,4 +58,4 @@ def flag_crowd(shape: Shape, index: Strided, tallies: Strided, buckets: int, fla
         bucket = offset(tallies, thread.outer, cell % buckets, thread.lane)
         earlier = cuda.atomic.add(tallies.data, bucket, 1)
         if earlier + 1 >= crowding.CROWD:
-            flag[0] = 1
+            cuda.atomic.max(flag, 0, crowding.CROWDED)
