@@ -9,6 +9,7 @@ from tests.kernels.views import scrambled
 
 CASES = [
     ((5, 3), -1), ((3, 1100), 1), ((4, 3, 5), 1), ((40, 3), 0), ((1,), 0),
+    ((2, 20_004), 1), ((16_390, 2), 0), ((3, 2, 3000), 1),
     pytest.param((32, 12, 33, 47), 1, marks=pytest.mark.large),
     pytest.param((700, 5000), 1, marks=pytest.mark.large),
 ]  # fmt: skip
@@ -19,6 +20,22 @@ def test_softmax_of_values_whose_exponentials_overflow(run, rng, shape, axis):
     x = scrambled(rng, rng.normal(1000, 3, shape).astype(np.float32))
     weights = np.exp(x.astype(np.float64) - 1000)
     assert_allclose(run(softmax, x, axis), weights / weights.sum(axis, keepdims=True), rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(5, 4), (3, 1100), (2, 20_004)], ids=str)
+def test_dense_rows_that_are_read_in_fours(run, rng, shape):
+    x = rng.normal(1, 3, shape).astype(np.float32)
+    exact = x.astype(np.float64)
+    assert_allclose(run(softmax, x), np.exp(exact) / np.exp(exact).sum(1)[:, None], rtol=1e-5)
+    assert_allclose(run(batch_norm_statistics, x, 0), [exact.mean(1), exact.var(1)], rtol=1e-4)
+
+
+def test_a_long_row_with_whole_parts_masked_or_one_value_missing(run):
+    x = np.full((4, 20_000), -np.inf, np.float32)
+    x[:3, -2:], x[1, 0], x[2, 9000] = -1e30, np.nan, np.inf
+    want = np.full(x.shape, np.nan)
+    want[0], want[0, -2:] = 0, 0.5
+    assert_allclose(run(softmax, x), want)
 
 
 def test_softmax_with_masked_and_missing_values(run):

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from companion.hardware.plans import planned
 from companion.kernels import arguments
 from companion.kernels.arguments import Array
 from companion.kernels.combining import MEAN
@@ -29,6 +30,7 @@ def _as_axis(axis: Any, rank: int) -> int:
     return axes[0]
 
 
+@planned
 def softmax(x: Any, axis: int = -1) -> Any:
     """exp(x) over its sum along `axis`, without overflow."""
     source = arguments.preview("x", x)
@@ -38,16 +40,18 @@ def softmax(x: Any, axis: int = -1) -> Any:
 
     from companion.hardware.device import empty_like, view_of
     from companion.hardware.queue import queue_for
-    from companion.kernels.statistics import gpu
+    from companion.kernels.statistics import gpu_softmax
 
     with queue_for(x=source) as queue:
         out = empty_like(source, source.shape)
         if source.size:
             target = view_of(out)
-            gpu.softmax(queue, Problem.of(MEAN, source, (axis,), target), target.steps[axis])
+            problem = Problem.of(MEAN, source, (axis,), target)
+            gpu_softmax.softmax(queue, problem, target.steps[axis])
     return out
 
 
+@planned
 def batch_norm_statistics(x: Any, axis: int = 1) -> tuple[Any, Any]:
     """Each channel's mean and variance, over all axes but `axis`. The variance divides by n."""
     source = arguments.preview("x", x)
@@ -61,11 +65,11 @@ def batch_norm_statistics(x: Any, axis: int = 1) -> tuple[Any, Any]:
 
     from companion.hardware.device import empty_like, view_of
     from companion.hardware.queue import queue_for
-    from companion.kernels.statistics import gpu
+    from companion.kernels.statistics import gpu_moments
 
     with queue_for(x=source) as queue:
         mean, variance = (empty_like(source, (source.shape[axis],)) for _ in range(2))
         if source.size:
             problem = Problem.of(MEAN, source, others, view_of(mean))
-            gpu.mean_and_variance(queue, problem, view_of(variance))
+            gpu_moments.mean_and_variance(queue, problem, view_of(variance))
     return mean, variance
