@@ -1,4 +1,4 @@
-"""Timing rivals fairly on a noisy machine, and saying how far to trust the result."""
+"""Timing contenders fairly on a noisy machine, and saying how far to trust the result."""
 
 import itertools
 import math

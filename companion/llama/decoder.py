@@ -1,4 +1,9 @@
-"""Running a model: reading a prompt, keeping its keys and values, and choosing each next token."""
+"""Running a model: reading a prompt, keeping its keys and values, and choosing each next token.
+
+A token reads every weight once, so it can go no faster than memory. On the CPU, a second thread
+adds only as much as it adds bandwidth, and less when quantised: the waits between ops are as many,
+for a fraction of the bytes. On a GPU, each of a small model's kernels is too small to fill it.
+"""
 
 import math
 import reprlib

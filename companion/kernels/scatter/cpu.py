@@ -1,4 +1,8 @@
-"""Cutting a scatter into panels for the CPU, and sharing them among threads."""
+"""Cutting a scatter into panels for the CPU, and sharing them among threads.
+
+A panel is whole rows, so one long row or a narrow graph gets one thread. So does NumPy's copy of
+the input, which is nearly all of a wide scatter that is not in place.
+"""
 
 from functools import cache, lru_cache
 from typing import Any

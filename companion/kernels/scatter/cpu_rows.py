@@ -2,6 +2,9 @@
 
 A row's totals are the row itself, or are staged: copied to a wider type, and stored back once.
 An update whose index is out of range is skipped, and counted in the result.
+
+No vector can share an update's random reads and writes, of which a mean has two each. In a wide row
+each is a cache miss, and 16-bit cells must be numbered as well, which takes as long again.
 """
 
 from typing import Any

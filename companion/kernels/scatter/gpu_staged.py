@@ -2,6 +2,7 @@
 
 It serves what atomics on the target cannot: a total wider than its cell, a mean, and a replace. The
 price is a launch for each stage, because a stage must end in every block before the next starts.
+So a wide float16 sum trails PyTorch's, which takes one pass because it rounds at every update.
 """
 
 from functools import cache
