@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from companion.hardware.floats import BFLOAT16
+from companion.hardware.floats import BFLOAT16, FLOAT16
 from companion.kernels import arguments
 from companion.kernels.arguments import Array
 from companion.kernels.formats.matrix import Quantized, format_named
@@ -15,7 +15,12 @@ from companion.kernels.gemm.backend import Backend
 from companion.kernels.gemm.cpu import Cpu
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
-B_TYPES = {FLOAT32: (FLOAT32, BFLOAT16), FLOAT64: (FLOAT64,)}  # for each type of a
+B_TYPES = {  # for each type of a
+    FLOAT32: (FLOAT32, BFLOAT16),
+    FLOAT64: (FLOAT64,),
+    BFLOAT16: (BFLOAT16,),
+    FLOAT16: (FLOAT16,),
+}
 _CPU = Cpu()
 
 
@@ -38,8 +43,9 @@ def gemm(
     """Compute `out = alpha * a @ b + beta * out`, as BLAS defines it, and return `out`.
 
     `a` is M×K, `b` is K×N and `out` is M×N: any views, all on the CPU or all on one GPU. They are
-    all float32 or all float64, except that `b` may be bfloat16 when `a` is float32. With beta = 0
-    the old contents of `out` are ignored, and with alpha = 0 those of `a` and `b` are.
+    all float32, float64, bfloat16 or float16, except that `b` may be bfloat16 when `a` is float32.
+    The 16-bit types are summed in float32, and rounded once. With beta = 0 the old contents of
+    `out` are ignored, and with alpha = 0 those of `a` and `b` are.
 
     `b` may also be `quantize(weights, format).T`. Then `a` is rounded to 8 bits, in blocks of 32.
 
@@ -57,6 +63,8 @@ def gemm(
     else:
         a, b = _as_operands(a, b, c, beta)
     _check_types(a, b, c)
+    if a.itemsize == 2 and run is not tuned:
+        raise ValueError(f"strategy is {strategy!r}; for a {a.dtype} a it must be 'tuned'")
     shape = a.shape[0], b.shape[1]
 
     if isinstance(a, np.ndarray):
@@ -132,9 +140,11 @@ def _as_operands(a: Any, b: Any, c: Array, beta: float) -> tuple[Array, Array]:
     lists = [name for name, value in given.items() if isinstance(value, list | tuple)]
     typed = [array.dtype for name, array in arrays.items() if name not in lists]
     dtype = typed[0] if typed else FLOAT64 if c is None else c.dtype
+    if dtype == BFLOAT16 and "a" in lists and (c is None or c.dtype != BFLOAT16):
+        dtype = FLOAT32  # as activations beside bfloat16 weights
     for name in lists:
         if arrays[name].dtype.kind in "biuf":
-            arrays[name] = arrays[name].astype(FLOAT64 if dtype == FLOAT64 else FLOAT32)
+            arrays[name] = arrays[name].astype(dtype if dtype in B_TYPES else FLOAT32)
     return arrays["a"], arrays["b"]
 
 
@@ -159,7 +169,7 @@ def _check_shapes(a: Array, b: Array, c: Array, beta: float) -> None:
 
 def _check_types(a: Array, b: Array, c: Array) -> None:
     if a.dtype not in B_TYPES:
-        arguments.refuse_type("a", a.dtype, "float32 or float64")
+        arguments.refuse_type("a", a.dtype, "float32, float64, bfloat16 or float16")
     if b.dtype not in B_TYPES[a.dtype]:
         allowed = " or ".join(map(str, B_TYPES[a.dtype]))
         arguments.refuse_type("b", b.dtype, f"{allowed}, because a is {a.dtype}")

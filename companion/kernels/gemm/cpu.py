@@ -10,7 +10,7 @@ import numpy as np
 from companion.hardware.cpu import any_view, compiled
 from companion.hardware.floats import arithmetic_type, as_bits
 from companion.hardware.threads import run_on_threads
-from companion.kernels.gemm import cpu_quantised, cpu_tiled, cpu_vector
+from companion.kernels.gemm import cpu_16_bit, cpu_quantised, cpu_tiled, cpu_vector
 
 # Waking a thread takes microseconds, so each must be given about 20 µs of work.
 MULTIPLIES_PER_THREAD = {cpu_tiled: 1_000_000, cpu_vector: 250_000}
@@ -58,6 +58,9 @@ class Cpu:
     def multiply(
         self, a: np.ndarray, b: np.ndarray, c: np.ndarray, alpha: float, beta: float
     ) -> None:
+        if c.itemsize == 2:
+            cpu_16_bit.multiply(self.multiply, a, b, c, alpha, beta)
+            return
         (m, n), (row_stride, column_stride) = c.shape, c.strides
         if b.itemsize != c.itemsize:
             b = as_bits(b)

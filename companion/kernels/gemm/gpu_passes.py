@@ -6,7 +6,7 @@ A matrix arrives as a flat array, the index of its first value, and its two step
 from typing import Any
 
 from companion.hardware.cuda import cuda, device_function, kernel
-from companion.hardware.ptx import widen
+from companion.hardware.ptx import narrow, widen
 
 THREADS = 256
 SIDE = 32  # a packing block moves SIDE × SIDE values
@@ -24,7 +24,7 @@ def index_of(origin: int, steps: tuple, i: int, j: int) -> int:
 def pack(
     source: Any, origin: int, steps: tuple, shape: tuple, packed: Any, rows: int, pitch: int
 ) -> None:
-    """Copy any view into a dense rows × pitch matrix, widened, with zeros past its edges.
+    """Copy any view into a dense rows × pitch matrix of any type, with zeros past its edges.
 
     Going through shared memory lets a warp read neighbours and write neighbours, even when the
     view is transposed.
@@ -38,7 +38,8 @@ def pack(
         line = warp + part * ROWS_A_PASS
         i, j = (lane, line) if by_columns else (line, lane)
         if top + i < shape[0] and left + j < shape[1]:
-            square[i, j] = widen(source[index_of(origin, steps, top + i, left + j)])
+            value = widen(source[index_of(origin, steps, top + i, left + j)])
+            square[i, j] = narrow(value, packed)
         else:
             square[i, j] = 0
     cuda.syncthreads()
@@ -64,6 +65,7 @@ def copy(
     source: Any, source_origin: int, source_steps: tuple,
     target: Any, origin: int, steps: tuple, columns: int,
 ) -> None:  # fmt: skip
+    """The two may differ in type."""
     i, first = place_in_row(columns)
     values = cuda.local.array(PER_THREAD, source.dtype)
     for part in range(PER_THREAD):
@@ -72,7 +74,7 @@ def copy(
     for part in range(PER_THREAD):
         j = first + part * THREADS
         if j < columns:
-            target[index_of(origin, steps, i, j)] = values[part]
+            target[index_of(origin, steps, i, j)] = narrow(widen(values[part]), target)
 
 
 @kernel(THREADS)
@@ -90,3 +92,25 @@ def blend(
         j = first + part * THREADS
         if j < columns:
             target[index_of(origin, steps, i, j)] = values[part]
+
+
+@kernel(THREADS)
+def add_layers(
+    source: Any, layers: int, target: Any, origin: int, steps: tuple, shape: tuple,
+    alpha: float, beta: float,
+) -> None:  # fmt: skip
+    """target = alpha·(the sum of several dense matrices, in order) + beta·target."""
+    rows, columns = shape
+    i, first = place_in_row(columns)
+    totals = cuda.local.array(PER_THREAD, source.dtype)
+    for part in range(PER_THREAD):
+        totals[part] = 0
+    for layer in range(layers):
+        for part in range(PER_THREAD):
+            j = min(first + part * THREADS, columns - 1)
+            totals[part] += source[(layer * rows + i) * columns + j]
+    for part in range(PER_THREAD):
+        j, value = first + part * THREADS, alpha * totals[part]
+        if j < columns:
+            to = index_of(origin, steps, i, j)
+            target[to] = value if beta == 0 else value + beta * target[to]

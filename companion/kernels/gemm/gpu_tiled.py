@@ -6,6 +6,9 @@ While it multiplies one pair of slabs, the next pair is on its way from global m
 
 Both operands arrive with one row for each k, rows on 16-byte boundaries, and zeros that round K
 up to whole slabs. The loop over K therefore has no edge to test for.
+
+If C has too few tiles to fill the GPU, the grid has several layers, which share out K. Each layer
+writes a C of its own, below that of the last, and a second kernel adds them up.
 """
 
 from functools import cache
@@ -98,7 +101,7 @@ def multiply_kernel(itemsize: int) -> Any:
     # Two blocks share a multiprocessor's registers, unless float64 tiles need them all.
     @kernel(THREADS, blocks_per_sm=8 // itemsize)
     def multiply(
-        a_t: Any, a_pitch: int, b: Any, b_pitch: int, k_left: int,
+        a_t: Any, a_pitch: int, b: Any, b_pitch: int, full_depth: int,
         c: Any, origin: int, steps: tuple, shape: tuple, aligned: bool, alpha: float, beta: float,
     ) -> None:  # fmt: skip
         shared = cuda.shared.array(0, c.dtype)  # the launch sets its size
@@ -116,8 +119,11 @@ def multiply_kernel(itemsize: int) -> Any:
         column = (thread >> 5 & 1) * 32 + (thread >> 1 & 7) * 4
         # Past the edge, a thread copies the last four values again. Those results are not stored.
         warp, across = thread >> 5, (thread & 31) * 4
-        a_at = warp * a_pitch + min(top + across, (m - 1) & ~3)
-        b_at = warp * b_pitch + min(left + across, (n - 1) & ~3)
+        share = (full_depth // depth + cuda.gridDim.y - 1) // cuda.gridDim.y * depth
+        start = cuda.blockIdx.y * share
+        k_left = min(share, full_depth - start)
+        a_at = (start + warp) * a_pitch + min(top + across, (m - 1) & ~3)
+        b_at = (start + warp) * b_pitch + min(left + across, (n - 1) & ~3)
 
         pair = 0
         if k_left > 0:
@@ -134,7 +140,8 @@ def multiply_kernel(itemsize: int) -> Any:
             each(depth, add_outer_product, (tile, shared, pair + row, pair + slab + column))
             pair = other
 
-        corner, room = origin + top * steps[0] + left * steps[1], (m - top, n - left)
+        corner = origin + (cuda.blockIdx.y * m + top) * steps[0] + left * steps[1]
+        room = m - top, n - left
         if aligned and room[0] >= BLOCK and room[1] >= BLOCK:
             first = corner + row * steps[0] + column
             each(16, store_four, (tile, c, first, steps[0], alpha, beta))

@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 from companion import gemm
 
-F32 = np.float32
+F16, F32 = np.float16, np.float32
 A, B = np.ones((2, 3), F32), np.ones((3, 4), F32)
 
 
@@ -18,8 +18,15 @@ A, B = np.ones((2, 3), F32), np.ones((3, 4), F32)
         ({"a": A[0]}, ValueError, r"a has shape \(3,\); it must have 2 dimensions"),
         ({"b": B[None]}, ValueError, r"b has shape \(1, 3, 4\)"),
         ({"b": B[:2]}, ValueError, r"b has shape \(2, 4\); it must have 3 rows"),
-        ({"a": A.astype(np.int32)}, TypeError, "a is int32; it must be float32 or float64"),
-        ({"a": A.astype(bfloat16)}, TypeError, "a is bfloat16"),
+        ({"a": A.astype(np.int32)}, TypeError, "a is int32; it must be float32, float64, bf"),
+        ({"a": A.astype(bfloat16)}, TypeError, "b is float32; it must be bfloat16, because a is"),
+        ({"a": A.astype(F16), "b": B.astype(bfloat16)}, TypeError, "b is bfloat16; it must be fl"),
+        ({"a": A.astype(F16), "b": B.astype(F16)}, TypeError, "out is float32; it must be float16"),
+        (
+            {"a": A.astype(F16), "b": B.astype(F16), "out": None, "strategy": "merged"},
+            ValueError,
+            "strategy is 'merged'; for a float16 a it must be 'tuned'",
+        ),
         ({"b": B.astype(np.uint16)}, TypeError, "b is uint16; it must be float32 or bfloat16"),
         ({"b": B.astype(np.float64)}, TypeError, "b is float64"),
         ({"out": np.ones((2, 4))}, TypeError, "out is float64; it must be float32"),
@@ -59,6 +66,9 @@ def test_lists_take_the_type_of_the_arrays_beside_them():
     assert_array_equal(gemm([[1, 2]], [[3], [4]]), np.float64([[11]]), strict=True)
     assert_array_equal(gemm([[1, 2, 3]], B), F32([[6] * 4]), strict=True)
     assert_array_equal(gemm([[1, 2, 3]], B.astype(bfloat16)), F32([[6] * 4]), strict=True)
+    assert_array_equal(gemm([[1, 2, 3]], B.astype(F16)), F16([[6] * 4]), strict=True)
+    assert gemm(A.astype(bfloat16), [[1], [2], [3]]).dtype == bfloat16
+    assert gemm([[1, 2, 3]], B.astype(bfloat16), np.empty((1, 4), bfloat16)).tolist() == [[6] * 4]
     assert_array_equal(gemm([[2]], ((3,),), out=np.empty((1, 1), F32)), F32([[6]]), strict=True)
 
 

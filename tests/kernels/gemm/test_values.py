@@ -92,6 +92,18 @@ def test_a_whole_gpu_tile_beside_a_partial_one(run, rng, layout, beta):
     check(run, a, b, *matrix(rng, (128, 132), F32, layout), 0.5, beta)
 
 
+@pytest.mark.parametrize(("n", "layout", "beta"), [(128, "band", 0), (19, "mirrored", -2)])
+def test_too_few_gpu_tiles_share_out_k(run, rng, monkeypatch, n, layout, beta):
+    """Five slabs among four layers leave the third with one, and the last with none."""
+    if run is on_cpu:
+        pytest.skip("a choice between GPU kernels")
+    monkeypatch.setattr(gpu, "FEWEST_LARGE_TILES", 0)
+    monkeypatch.setattr(gpu, "SHALLOWEST_LAYER", 20)
+    assert gpu.layers_for(tiles=1, depth=80, sms=4) == 4
+    a, b = matrix(rng, (128, 75), F32)[0], matrix(rng, (75, n), F32)[0]
+    check(run, a, b, *matrix(rng, (128, n), F32, layout), 0.5, beta)
+
+
 @pytest.mark.large
 @pytest.mark.parametrize("types", TYPES, ids=["float32", "float64", "bfloat16"])
 @pytest.mark.parametrize("order", "CF")
