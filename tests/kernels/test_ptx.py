@@ -8,7 +8,7 @@ from companion.bench import gpu as ceilings
 from companion.hardware.cuda import CAN_COMPILE
 from companion.kernels.combining import AMAX, MEAN, SUM
 from companion.kernels.formats import iq4_nl
-from companion.kernels.gemm import gpu_passes, gpu_small, gpu_steps, gpu_tiled
+from companion.kernels.gemm import gpu, gpu_mma, gpu_passes, gpu_small, gpu_steps, gpu_tiled
 from companion.kernels.nn import formulas, gpu_super, jobs
 from companion.kernels.nn.gpu import alone
 from companion.kernels.nn.ops import attention, elementwise, matmul, rms_norm, rope
@@ -37,6 +37,17 @@ def tiled(dtype):
 
 def small(dtype, b_dtype):
     return *view(dtype), *view(b_dtype), int64, *view(dtype), PAIR, dtype, dtype
+
+
+def mma_signature(in_type, out_type):
+    stored = {"bfloat16": uint16, "float16": int16, "float32": float32}
+    a, c = view(stored[in_type]), view(stored[out_type])
+    return *a, *a, int64, *c, PAIR, boolean, float32, float32
+
+
+def mma(in_type, out_type, b_along_k):
+    kernel = gpu_mma.multiply_kernel(gpu.TILINGS[0], in_type, out_type, True, b_along_k)
+    return kernel, mma_signature(in_type, out_type)
 
 
 TRIPLE, SHAPE = types.UniTuple(int64, 3), types.NamedUniTuple(int64, 3, Shape)
@@ -172,6 +183,19 @@ KERNELS = {
     ),
     "tiled": (gpu_tiled.multiply_kernel(4), tiled(float32), ["cp.async.cg", "st.global.v4"]),
     "tiled float64": (gpu_tiled.multiply_kernel(8), tiled(float64), ["fma.rn.f64"]),
+    "tensor cores": (
+        *mma("bfloat16", "bfloat16", False),
+        ["m16n8k16.row.col.f32.bf16", "x4.trans", "cp.async.wait_group", "st.global.v4"],
+    ),
+    "tensor cores, float16 into float32": (
+        *mma("float16", "float32", True),
+        ["m16n8k16.row.col.f32.f16", "ldmatrix", "cp.async.cg", "st.shared.v2", "st.global.v4"],
+    ),
+    "add layers": (
+        gpu_passes.add_layers,
+        (F32, int64, *view(float32), PAIR, float32, float32),
+        ["add.f32"],
+    ),
     "small": (gpu_small.multiply, small(float32, float32), ["ld.shared.v4"]),
     "small bfloat16": (gpu_small.multiply, small(float32, uint16), ["fma.rn.f32"]),
     "pack": (gpu_passes.pack, (*view(uint16), PAIR, F32, int64, int64), ["st.shared"]),

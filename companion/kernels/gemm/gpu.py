@@ -142,7 +142,7 @@ class Gpu:
         self, a: DeviceView, b: DeviceView, c: DeviceView, alpha: float, beta: float
     ) -> None:
         """For an older GPU. The float32 kernels widen A and B as they read them."""
-        sums = self.empty(c.shape, np.dtype(np.float32))
+        sums = self.queue.empty(c.shape, np.dtype(np.float32))
         if beta != 0:
             self.copy(c, sums)
         self.multiply(a, b, sums, alpha, beta)

@@ -21,7 +21,7 @@ from companion.hardware.tensor_cores import MMA, awaiting_all_but, commit_copies
 from companion.kernels.gemm.gpu_mma_slabs import FRAGMENT, ITEMSIZE, slabs_for
 from companion.kernels.gemm.gpu_mma_store import MMA_COLUMNS, store_strip_for, strip_values
 
-BAND = 16  # rows of tiles
+BAND = 16  # rows of tiles; see `tile_of_block`
 
 
 class Tiling(NamedTuple):
@@ -66,7 +66,10 @@ def clear(place: int, registers: Any) -> None:
 def multiply_kernel(
     tiling: Tiling, in_type: str, out_type: str, a_along_k: bool, b_along_k: bool
 ) -> Any:
-    """The flags say whether an operand's neighbours in memory lie along K, as in A @ W.T."""
+    """The flags say whether an operand's neighbours in memory lie along K, as in A @ W.T.
+
+    The kernel takes A and Bᵀ, with lines on 16-byte boundaries, and K as `full_depth`.
+    """
     (rows, columns, depth, warp_rows, warp_columns, stages), threads = tiling, tiling.threads
     find_a, move_a, start_a, start_a_share, load_a = slabs_for(
         rows, warp_rows, depth, threads, a_along_k, is_b=False
@@ -113,8 +116,9 @@ def multiply_kernel(
 
     @kernel(threads)
     def multiply(
-        a: Any, a_origin: int, a_steps: tuple, b_t: Any, b_origin: int, b_steps: tuple, end: int,
-        c: Any, origin: int, steps: tuple, shape: tuple, aligned: bool, alpha: float, beta: float,
+        a: Any, a_origin: int, a_steps: tuple, b_t: Any, b_origin: int, b_steps: tuple,
+        full_depth: int, c: Any, origin: int, steps: tuple, shape: tuple, aligned: bool,
+        alpha: float, beta: float,
     ) -> None:  # fmt: skip
         shared = cuda.shared.array(0, float32)  # the launch sets its size
         sums = cuda.local.array((down, across, 4), float32)
@@ -127,15 +131,16 @@ def multiply_kernel(
         m, n = shape
         i, j = tile_of_block((m + rows - 1) // rows, (n + columns - 1) // columns)
         top, left = i * rows, j * columns
-        slabs = (end + depth - 1) // depth
+        slabs = (full_depth + depth - 1) // depth
         a_sources = find_a(a, a_origin, a_steps, top, m, slabs * depth)
         b_sources = find_b(b_t, b_origin, b_steps, left, n, slabs * depth)
 
+        # One stage is being read, and `free` is the next to be filled. They go round in a ring.
         first = free = shared_address(shared)
         for slab in range(stages - 1):
             a_sources, b_sources = move_a(a_sources), move_b(b_sources)
             if slab < slabs:
-                filled = end - (slabs - 1 - slab) * depth
+                filled = full_depth - (slabs - 1 - slab) * depth
                 start_a(free, a_sources, filled)
                 start_b(free + a_bytes, b_sources, filled)
             commit_copies()  # even an empty group, because the wait counts groups

@@ -23,7 +23,7 @@ FRAGMENT = 16  # one `ldmatrix` loads FRAGMENT × FRAGMENT values, as four 8 × 
 
 
 class Slabs(NamedTuple):
-    """Device functions, which `slabs_for` describes."""
+    """The device functions for one operand."""
 
     find_sources: Callable[..., Any]
     move_back: Callable[..., Any]
@@ -52,6 +52,7 @@ def less_a_slab(copy: int, addresses: tuple, slab_stride: int) -> int:
 def slabs_for(
     side: int, warp_side: int, depth: int, threads: int, along_k: bool, is_b: bool
 ) -> Slabs:
+    """`warp_side` of the slab's rows belong to one warp's part of C."""
     lines, chunks = (side, depth // CHUNK) if along_k else (depth, side // CHUNK)
     lines_a_copy, copies = threads // chunks, lines * chunks // threads
     shares = depth // FRAGMENT  # every step through a slab starts some of the copies

@@ -176,6 +176,15 @@ def test_out_is_an_operand(run):
 
 
 @pytest.mark.large
+@both_types
+@pytest.mark.parametrize("shape", [(2056, 1536, 264), (1031, 259, 1100), (1, 4200, 301)], ids=str)
+def test_many_tiles(run, rng, shape, dtype):
+    m, n, k = shape
+    a, b = aligned(rng, (m, k), dtype), aligned(rng, (k, n), dtype)
+    check(run, a, b, *matrix(rng, (m, n), dtype), 1.5, -1)
+
+
+@pytest.mark.large
 def test_offsets_past_32_bits(run):
     step = 2**30 + 8  # in values; untouched pages of the buffer cost no memory on the CPU
     buffer = np.zeros(2 * step + 16, F16)
