@@ -28,7 +28,9 @@ def on_cpu(function, *args, **kwargs):
 def on_gpu(function, *args, **kwargs):
     """A first call, on other memory, leaves a plan. So it is the plan's work that is judged."""
     others = {}  # which are held, so that no address is the same in both calls
-    if hasattr(function, "__wrapped__") or isinstance(function, Program):
+    if forget_plans := getattr(function, "forget_plans", None):
+        forget_plans()  # a test may have changed a constant that they depend on
+    if forget_plans or isinstance(function, Program):
         with contextlib.suppress(ValueError, TypeError, IndexError), _skipping_kernels():
             _call_with(partial(_mirror, others), function, args, kwargs)
     mirrors = {}

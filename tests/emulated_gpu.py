@@ -180,5 +180,7 @@ def install():
     launch._variant = _variant
     gpu = contextlib.nullcontext()
     gpu.id, gpu.MULTIPROCESSOR_COUNT, gpu.MAX_THREADS_PER_MULTIPROCESSOR = 0, SMS, THREADS_PER_SM
+    gpu.compute_capability = numba_ptx.CAPABILITY
+    numba_ptx.internals("dispatcher").get_current_device = lambda: gpu
     cuda.gpus, cuda.get_current_device = [gpu], lambda: gpu
     cuda.to_device, cuda.device_array, cuda.stream = DeviceArray.of, DeviceArray, streams.__next__

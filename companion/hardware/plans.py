@@ -47,4 +47,5 @@ def planned(function: Function) -> Function:
         result, slot.plan = record(lambda: function(*args, **options), given)
         return result
 
+    vars(call)["forget_plans"] = slot_for.cache_clear
     return cast(Function, call)

@@ -18,7 +18,7 @@ from companion.kernels.scatter import gpu_global, gpu_shared, gpu_staged
 from companion.kernels.scatter import gpu_passes as scatter_passes
 from companion.kernels.scatter.gpu_cells import Rule, Scratch
 from companion.kernels.scatter.gpu_layout import Shape, Strided
-from companion.kernels.statistics import gpu as statistics
+from companion.kernels.statistics import gpu_moments, gpu_pieces, gpu_softmax
 from tests.compiling import ptx_file
 
 pytestmark = pytest.mark.skipif(not CAN_COMPILE, reason="NVIDIA has no compiler for this machine")
@@ -70,6 +70,12 @@ def staged(dtype, total):
     scratch = types.NamedTuple((total[::1], int32[::1], int64[::1]), Scratch)
     steps = types.NamedUniTuple(int64, 3, gpu_staged.SlotSteps)
     return SHAPE, boolean, *cells(dtype), strided(dtype), scratch, steps, total
+
+
+ONE = types.UniTuple(int64, 1)
+ROWS = types.NamedTuple((F32, int64, ONE, ONE, ONE, ONE, int64, int64), gpu_pieces.Rows)
+TARGET = types.NamedTuple((F32, int64, ONE, int64), gpu_softmax.Target)
+RESULTS = types.NamedTuple((F32, F32, int64, ONE, boolean), gpu_moments.Results)
 
 
 def axes(dtype, rank=1):
@@ -142,8 +148,12 @@ KERNELS = {
         (*axes(float32), *COUNTS),
         ["ld.global.cs.v4"],
     ),
-    "softmax": (statistics.softmax_rows, (*axes(float32), *COUNTS[:3]), ["shfl.sync", "ex2"]),
-    "batch norm": (statistics.channel_statistics, (*axes(float32), int64, int64, F32), ["shfl"]),
+    "softmax": (gpu_softmax.short_rows_kernel(True), (ROWS, TARGET), ["st.global.v4", "ex2"]),
+    "batch norm, whose sums are float64": (
+        gpu_moments.parts_kernel(True),
+        (ROWS, RESULTS, float64[::1]),
+        ["ld.global.v4", "shfl.sync"],
+    ),
     "scatter in shared": (
         gpu_shared.chunk_kernel(Rule(SUM, True, False, False), True, 4),
         chunks(float32, float32),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from companion.hardware.floats import BFLOAT16, FLOAT16
+from companion.hardware.plans import planned
 from companion.kernels import arguments
 from companion.kernels.arguments import Array
 from companion.kernels.formats.matrix import Quantized, format_named
@@ -37,6 +38,7 @@ STRATEGIES = {
 }
 
 
+@planned
 def gemm(
     a: Any, b: Any, out: Any = None, *, alpha: float = 1, beta: float = 0, strategy: str = "tuned"
 ) -> Any:

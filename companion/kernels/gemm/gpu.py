@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from companion.hardware.cuda import compute_capability, cuda
+from companion.hardware.cuda import compute_capability
 from companion.hardware.device import DeviceView
 from companion.hardware.queue import Queue
 from companion.kernels.gemm import gpu_mma, gpu_passes, gpu_quantised, gpu_small, gpu_tiled
@@ -38,10 +38,6 @@ def _count(length: int, part: int) -> int:
 def _blocks_for_pass(matrix: DeviceView) -> int:
     rows, columns = matrix.shape
     return rows * _count(columns, gpu_passes.THREADS * gpu_passes.PER_THREAD)
-
-
-def _sm_count() -> int:
-    return cuda.get_current_device().MULTIPROCESSOR_COUNT
 
 
 def tiling_for(values: int, sms: int, capability: tuple[int, int]) -> Tiling:
@@ -119,7 +115,7 @@ class Gpu:
             a, b, c = b.T, a.T, c.T
         (m, n), depth = c.shape, a.shape[1]
         (a, a_along_k), (b_t, b_along_k) = self._in_chunks(a, dtype), self._in_chunks(b.T, dtype)
-        tiling = tiling_for(c.size, _sm_count(), capability)
+        tiling = tiling_for(c.size, self.queue.sm_count, capability)
         self.queue.launch(
             gpu_mma.multiply_kernel(tiling, dtype.name, c.dtype.name, a_along_k, b_along_k),
             _count(m, tiling.rows) * _count(n, tiling.columns), tiling.threads,
@@ -166,7 +162,7 @@ class Gpu:
         (m, n), scalar = c.shape, c.dtype.type
         a_t, b = self._packed(a.T, c.dtype), self._packed(b, c.dtype)
         tiles = _count(m, gpu_tiled.BLOCK) * _count(n, gpu_tiled.BLOCK)
-        layers = layers_for(tiles, b.shape[0], _sm_count())
+        layers = layers_for(tiles, b.shape[0], self.queue.sm_count)
 
         def multiply_into(target: DeviceView, alpha: float, beta: float) -> None:
             self.queue.launch(

@@ -21,12 +21,6 @@ F16, F32, F64 = np.float16, np.float32, np.float64
 both_types = pytest.mark.parametrize("dtype", [bfloat16, F16], ids=["bfloat16", "float16"])
 
 
-@pytest.fixture(autouse=True)
-def emulated_capability(monkeypatch):
-    if EMULATED:
-        monkeypatch.setattr(gpu, "compute_capability", lambda: (8, 0))
-
-
 @pytest.fixture
 def run_on_gpu(run):
     if run is on_cpu:
