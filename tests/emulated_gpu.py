@@ -106,7 +106,7 @@ class Driver:
             _enqueue(stream, work)
 
     def cuFuncSetAttribute(self, function, attribute, size):
-        assert size <= 99 << 10, "the smallest GPU of compute capability 8 has no more"
+        assert size <= 163 << 10, "a GPU of compute capability 8.0 has no more"
         self.allowed_bytes[function] = size
 
     def cuLaunchKernel(self, function, *config):
