@@ -16,7 +16,7 @@ from cuda.bindings import driver
 
 from companion.emulator import load
 from companion.hardware import driver as our_driver
-from companion.hardware import launch, numba_ptx, queue
+from companion.hardware import launch, numba_ptx, queue, replay
 from companion.hardware.cuda import cuda
 from tests.compiling import ptx_file
 
@@ -167,6 +167,13 @@ def _parameters(kinds, pointers):
     return values
 
 
+def _launched(plan, launch, launched=replay.Plan.launched):
+    """An address in a plain int would go on pointing into the first call's arrays."""
+    plain = [word for place, word in enumerate(launch.words) if place not in launch.address_places]
+    assert not any(map(plan._relative, plain)), "pass an address in a Span, or in Words"
+    launched(plan, launch)
+
+
 def install():
     fake, streams = Driver(), itertools.count(3)
 
@@ -177,7 +184,7 @@ def install():
     names = {x: with_status(x) if x[:2] == "cu" and x[2].isupper() else y
              for x, y in vars(driver).items()}  # fmt: skip
     our_driver.api, queue.why_no_gpu = SimpleNamespace(**names), lambda: None
-    launch._variant = _variant
+    launch._variant, replay.Plan.launched = _variant, _launched
     gpu = contextlib.nullcontext()
     gpu.id, gpu.MULTIPROCESSOR_COUNT, gpu.MAX_THREADS_PER_MULTIPROCESSOR = 0, SMS, THREADS_PER_SM
     gpu.compute_capability = numba_ptx.CAPABILITY

@@ -11,6 +11,7 @@ import numpy as np
 
 from companion.hardware.cuda import cuda, kernel
 from companion.hardware.device import DeviceView
+from companion.hardware.launch import Words
 from companion.hardware.limits import WARP
 from companion.hardware.ptx import values_at
 from companion.hardware.queue import Queue
@@ -28,10 +29,11 @@ def kernel_for(form: Blocks) -> Any:
 
     @kernel(THREADS, BLOCKS_PER_SM)
     def multiply_rows(
-        a: int, a_strides: tuple, w: int, row_bytes: int, c: int, c_strides: tuple, n: int, k: int,
+        addresses: tuple, a_strides: tuple, row_bytes: int, c_strides: tuple, n: int, k: int,
         across: int, alpha: Any, beta: Any,
     ) -> None:  # fmt: skip
         """`across` blocks share a row of C. A spare warp repeats the last column."""
+        a, w, c = addresses
         i, warp = cuda.blockIdx.x // across, cuda.threadIdx.x // WARP
         x = a + i * a_strides[0]
         begin(x, a_strides[1], k)
@@ -51,7 +53,8 @@ def multiply(
 ) -> None:  # fmt: skip
     (m, k), n = a.shape, c.shape[1]
     across = min(-(-n // WARPS), -(-ENOUGH_BLOCKS // m))
+    addresses = Words([a.address, blocks.address, c.address], range(3))
     queue.launch(
-        kernel_for(form), m * across, THREADS, a.address, a.strides, blocks.address,
-        blocks.shape[1], c.address, c.strides, n, k, across, np.float32(alpha), np.float32(beta),
+        kernel_for(form), m * across, THREADS, addresses, a.strides, blocks.shape[1], c.strides,
+        n, k, across, np.float32(alpha), np.float32(beta),
     )  # fmt: skip
