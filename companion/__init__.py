@@ -11,6 +11,7 @@ __all__ = [
     "Graph",
     "Plan",
     "Quantized",
+    "attention",
     "batch_norm_statistics",
     "can_join_super_kernel",
     "counter_traffic",
@@ -26,6 +27,7 @@ __all__ = [
 if TYPE_CHECKING:
     from companion.graph import Graph
     from companion.graph.super_kernels import can_join_super_kernel
+    from companion.kernels.attention import attention
     from companion.kernels.formats.matrix import Quantized, quantize
     from companion.kernels.gemm import gemm
     from companion.kernels.reduce import Plan, plan_reduction, reduce, trace_reduction
@@ -36,6 +38,7 @@ else:
         "Graph": "graph",
         "Plan": "kernels.reduce",
         "Quantized": "kernels.formats.matrix",
+        "attention": "kernels.attention",
         "batch_norm_statistics": "kernels.statistics",
         "can_join_super_kernel": "graph.super_kernels",
         "counter_traffic": "kernels.scatter",

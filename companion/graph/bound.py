@@ -29,7 +29,7 @@ class Bound:
                 "and, if it is an output, apart from the inputs"
             )
         self._table = JobTable(self._device, runner.launches)
-        self._scratch = self._device.hold(runner.scratch_bytes + self._table.copy_bytes)
+        self._scratch = self._device.hold(runner.scratch_bytes + self._table.scratch_bytes)
         self._open_queue = runner.queues(self._arrays)
         with self._open_queue() as queue:
             scratch = self._device.address_of(self._scratch)

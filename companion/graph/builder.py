@@ -161,7 +161,7 @@ class Graph(Marking):
     def set_rows(self, cache: Tensor, rows: Any, values: Any) -> Tensor:
         """cache[rows] = values, in the caller's own array. From here on, use the result instead."""
         cache, rows = (
-            self._operand("cache", cache, FLOAT32, FLOAT16),
+            self._operand("cache", cache, *check.FLOATS),
             self._operand("rows", rows, INDEX),
         )
         values = self._operand("values", values, *check.FLOATS)
@@ -316,17 +316,21 @@ class Graph(Marking):
             self._operand("queries", queries, FLOAT32),
             self._operand(name, counts, INDEX),
         )
-        keys = self._operand("keys", keys, FLOAT32, FLOAT16)
+        keys = self._operand("keys", keys, *check.FLOATS)
         values = self._operand("values", values, keys.dtype)
         check.attention(queries, keys, values, counts, name)
         keys, values = self._with_dense_rows(keys), self._with_dense_rows(values)
         if keys.strides[-3] != values.strides[-3]:  # the kernel steps through both as one
-            keys, values = (each if each.is_dense else self.copy(each) for each in (keys, values))
+            keys, values = (each if each.is_dense else self._dense(each) for each in (keys, values))
         operands = self._with_dense_rows(queries), keys, values, counts
         return self._add(op, operands, queries.shape, FLOAT32)
 
     def _with_dense_rows(self, x: Tensor) -> Tensor:
-        return x if x.shape[-1] == 1 or x.strides[-1] == x.dtype.itemsize else self.copy(x)
+        return x if x.shape[-1] == 1 or x.strides[-1] == x.dtype.itemsize else self._dense(x)
+
+    def _dense(self, x: Tensor) -> Tensor:
+        """A copy of the same type, where `copy` would widen bfloat16."""
+        return self._add("copy", (x,), x.shape, x.dtype)
 
     def _with_dense_columns(self, weights: Tensor) -> Tensor:
         """A constant's layout is ours to choose, and one token's product reads it by columns."""

@@ -76,7 +76,7 @@ class Runner:
                 if not node.is_output:
                     _copy(arrays[node], stand_ins[node])
             table = self._table = self._table or JobTable(self.device, self.launches)
-            scratch = self.device.scratch(queue, self.scratch_bytes + table.copy_bytes)
+            scratch = self.device.scratch(queue, self.scratch_bytes + table.scratch_bytes)
             check_indices = self.point(table, queue, arrays | stand_ins, scratch)
             check_indices()
             table.launch_all(queue)

@@ -14,6 +14,7 @@ from companion.kernels.gemm import gemm
 from companion.kernels.nn import jobs
 from companion.kernels.nn.calls import Call, Layout, View
 from companion.kernels.nn.ops import attention
+from companion.kernels.nn.ops.attention.tiling import SPLIT_BYTES
 from companion.kernels.nn.ops.matmul import GEMM
 
 
@@ -56,14 +57,25 @@ class JobTable:
         self.steps = [self._step(each, [next(remaining) for _ in each.calls]) for each in launches]
         # A GPU's super kernels read their jobs from a copy of the table in its own memory.
         is_copied = device.name == "gpu" and any(launch.is_super for launch in launches)
-        self.copy_bytes = self.fields.nbytes * is_copied
+        self._copy_bytes = self.fields.nbytes * is_copied
+        self._scratch_places = [
+            start + jobs.places_of(call.kernel)["scratch"]
+            for call, (start, _) in zip(work, spans, strict=True)
+            if device.name == "gpu" and attention.is_split(call)
+        ]
+        self._split_bytes = SPLIT_BYTES if self._scratch_places else 0
+        self.scratch_bytes = self._split_bytes + self._copy_bytes
 
-    def point_at(self, queue: Any, addresses: np.ndarray, copy_address: int) -> None:
-        """`addresses` has the start of each buffer."""
-        self._addresses, self._copy_address = addresses, copy_address
+    def point_at(self, queue: Any, addresses: np.ndarray, scratch: int) -> None:
+        """`addresses` has the start of each buffer, and `scratch` that of the table's own room."""
+        self._addresses, self._copy_address = addresses, scratch + self._split_bytes
         self.fields.put(self._places, self._offsets + addresses[self._buffers])
-        if self.copy_bytes:
-            queue.write(self.fields, copy_address)
+        if self._split_bytes:
+            self.fields[self._scratch_places] = scratch
+            room = View(0, 0, (self._split_bytes,), (1,), np.dtype(np.uint8))
+            queue.zeroed(self.device.array_at(queue, scratch, room))
+        if self._copy_bytes:
+            queue.write(self.fields, self._copy_address)
 
     def launch_all(self, queue: Any) -> None:
         for step in self.steps:

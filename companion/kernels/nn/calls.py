@@ -53,6 +53,16 @@ class OnGpu(NamedTuple):
     threads: int
 
 
+class OwnLaunch(NamedTuple):
+    """A device function that needs exactly this launch, so that no super kernel can run it."""
+
+    function: Any
+    blocks: int
+    threads: int
+    blocks_per_sm: int
+    shared_bytes: int
+
+
 @dataclass(frozen=True, eq=False)
 class Kernel:
     """`parameters` has the kind of each argument, from `jobs.py`. A call's operands fill those that
@@ -68,6 +78,8 @@ class Kernel:
     # Which calls a super kernel can run, as (formula, count of operands), and their GPU functions.
     walks: Sequence[tuple[Formula, int]] = ()
     walked_on_gpu: Callable[[], Sequence[Any]] = tuple
+    # Outside a super kernel, this takes the place of `on_gpu` wherever it gives a launch.
+    alone_on_gpu: Callable[["Call", "Layout"], OwnLaunch | None] = lambda call, layout: None
 
 
 class Call(NamedTuple):

@@ -17,6 +17,7 @@ from companion.kernels.nn.formulas import Formula
 from companion.kernels.nn.jobs import (
     BFLOAT16_BITS,
     FLOAT16_BITS,
+    IS_BFLOAT16,
     IS_FLOAT16,
     IS_FLOAT32,
     Operand,
@@ -71,6 +72,12 @@ def _gather(address: int, step: int, stored: Any, count: int, chunk: Any) -> Non
 
 
 @inlined
+def _scatter(chunk: Any, count: int, address: int, step: int, stored: Any) -> None:
+    for j in range(count):
+        values_at(address + j * step, stored)[0] = convert(chunk[j], stored)
+
+
+@inlined
 def widen(x: Operand, address: int, count: int, chunk: Any) -> None:
     """Copy values of x's type and step into `chunk`, as float32."""
     if x.kind == IS_FLOAT32 and x.step == 4:  # constant steps, so that these two loops vectorise
@@ -95,11 +102,13 @@ def narrow(chunk: Any, count: int, result: Operand, address: int) -> None:
         for j in range(count):
             halves[j] = convert(chunk[j], FLOAT16_BITS)
     elif result.kind == IS_FLOAT16:
-        for j in range(count):
-            values_at(address + j * result.step, FLOAT16_BITS)[0] = convert(chunk[j], FLOAT16_BITS)
+        _scatter(chunk, count, address, result.step, FLOAT16_BITS)
+    elif result.kind == IS_BFLOAT16 and result.step == 2:
+        _scatter(chunk, count, address, 2, BFLOAT16_BITS)
+    elif result.kind == IS_BFLOAT16:
+        _scatter(chunk, count, address, result.step, BFLOAT16_BITS)
     else:
-        for j in range(count):
-            values_at(address + j * result.step, np.float32)[0] = chunk[j]
+        _scatter(chunk, count, address, result.step, np.float32)
 
 
 @inlined

@@ -10,7 +10,7 @@ from companion.hardware import cuda
 from companion.hardware.ptx import as_pointer
 from companion.hardware.queue import Queue
 from companion.kernels.nn import jobs
-from companion.kernels.nn.calls import Call, Kernel, Layout
+from companion.kernels.nn.calls import Call, Kernel, Layout, OwnLaunch
 from companion.kernels.nn.launches import THREADS
 
 BLOCKS_PER_SM = 2  # more would leave too few registers
@@ -28,18 +28,30 @@ def of_a_job(kernel: Kernel, function: Any) -> Any:
 
 
 @cache
-def alone(kernel: Kernel, function: Any) -> Any:
+def alone(
+    kernel: Kernel, function: Any, threads: int = THREADS, blocks_per_sm: int = BLOCKS_PER_SM
+) -> Any:
     run_job = of_a_job(kernel, function)
 
-    @cuda.kernel(THREADS, BLOCKS_PER_SM)
+    @cuda.kernel(threads, blocks_per_sm)
     def run_alone(job: tuple) -> None:
         run_job(as_pointer(job))
 
     return run_alone
 
 
+def plan(call: Call) -> tuple[OwnLaunch, tuple[int, int]]:
+    """The call's launch, and the bounds to compile it for. Most share one pair, and one compile."""
+    layout = Layout.of(call)
+    if own := call.kernel.alone_on_gpu(call, layout):
+        return own, (own.threads, own.blocks_per_sm)
+    return OwnLaunch(*call.kernel.on_gpu(call, layout), BLOCKS_PER_SM, 0), (THREADS, BLOCKS_PER_SM)
+
+
 def prepare(call: Call, job: np.ndarray) -> Callable[[Queue], None]:
     """The launch reads `job` afresh, so its addresses may change."""
-    function, blocks, threads = call.kernel.on_gpu(call, Layout.of(call))
-    launched = alone(call.kernel, function)
-    return lambda queue: queue.launch(launched, blocks, threads, tuple(job.tolist()))
+    (function, blocks, threads, _, shared_bytes), bounds = plan(call)
+    launched = alone(call.kernel, function, *bounds)
+    return lambda queue: queue.launch(
+        launched, blocks, threads, tuple(job.tolist()), shared_bytes=shared_bytes
+    )

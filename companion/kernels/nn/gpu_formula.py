@@ -39,10 +39,12 @@ def read(x: Operand, start: int, column: int) -> Any:
 @device_function
 def write(result: Operand, start: int, column: int, value: Any) -> None:
     address = start + column * result.step
-    if result.kind == IS_FLOAT16:
+    if result.kind == IS_FLOAT32:
+        values_at(address, np.float32)[0] = value
+    elif result.kind == IS_FLOAT16:
         values_at(address, FLOAT16_BITS)[0] = convert(np.float32(value), FLOAT16_BITS)
     else:
-        values_at(address, np.float32)[0] = value
+        values_at(address, BFLOAT16_BITS)[0] = convert(np.float32(value), BFLOAT16_BITS)
 
 
 @device_function

@@ -8,11 +8,21 @@ from typing import Any
 
 import numpy as np
 
+from companion.hardware.limits import WARP
 from companion.kernels.nn import formulas
-from companion.kernels.nn.calls import Call, Kernel, Layout, OnCpu, OnGpu, Op, View
+from companion.kernels.nn.calls import Call, Kernel, Layout, OnCpu, OnGpu, Op, OwnLaunch, View
 from companion.kernels.nn.jobs import Address, Operand, places_of
 from companion.kernels.nn.ops.attention import cpu_blocked, cpu_split
-from companion.kernels.nn.ops.attention.tiling import MOST_PARTS, ON_DEVICE, THREADS, parts_for
+from companion.kernels.nn.ops.attention.tiling import (
+    ENOUGH_BLOCKS,
+    MOST_PARTS,
+    MOST_SPLITS,
+    ON_DEVICE,
+    THREADS,
+    TILINGS,
+    parts_for,
+    splits_for,
+)
 
 MOST_BLOCKS = 2048  # each may read every length, to choose the tiling
 ENOUGH_HEADS = 32  # to share evenly among a CPU's threads
@@ -40,12 +50,17 @@ def decode_reference(
     return np.concatenate([reference(*sequence) for sequence in sequences])
 
 
+def has_many_queries(tokens: int, group: int) -> bool:
+    """If so, the cost is arithmetic, and tiles pay. Otherwise it is reading the keys and values."""
+    return tokens > 1 and tokens * group >= FEWEST_TO_BLOCK
+
+
 def _cpu_passes(call: Call, layout: Layout) -> list[OnCpu]:
-    (tokens, shared, group, size), keys = call.result.shape, call.operands[1]
+    (sequences, tokens, shared, group, size), keys = call.result.shape, call.operands[1]
     cost = 2 * layout.rows * call.settings["capacity"] * size * keys.dtype.itemsize
-    if call.settings["extra"] and tokens * group >= FEWEST_TO_BLOCK:
-        tiles = -(-tokens * group // cpu_blocked.QUERIES)
-        return [OnCpu(cpu_blocked.kernel_for(keys.dtype), shared * tiles, cost // 4)]
+    if has_many_queries(tokens, group):
+        tiles = sequences * shared * -(-tokens * group // cpu_blocked.QUERIES)
+        return [OnCpu(cpu_blocked.kernel_for(keys.dtype), tiles, cost // 4)]
     if layout.rows >= ENOUGH_HEADS:
         return [OnCpu(cpu_split.whole_heads(keys.dtype), layout.rows, cost)]
     parts = MOST_PARTS * layout.rows
@@ -56,35 +71,76 @@ def _cpu_passes(call: Call, layout: Layout) -> list[OnCpu]:
     ]
 
 
-def _on_gpu() -> Any:
-    from companion.kernels.nn.ops.attention import gpu
+def _in_chunks(view: View) -> bool:
+    """Whether 16-byte accesses divide its rows. Buffers are aligned."""
+    *outer, _ = view.strides_as(view.shape)
+    return not any(n % 16 for n in (view.offset, *outer, view.shape[-1] * view.dtype.itemsize))
 
-    return gpu.attend
+
+def _stored_in_chunks(call: Call) -> str | None:
+    """The type of the keys and values, if 16-byte accesses divide them."""
+    _, keys, values, _ = call.operands
+    is_aligned = call.settings["stride"] % 16 == 0 and _in_chunks(keys) and _in_chunks(values)
+    return keys.dtype.name if is_aligned else None
+
+
+def _in_parts(stored: str | None) -> Any:
+    from companion.kernels.nn.ops.attention import gpu_split
+
+    return gpu_split.kernel_for(stored)
 
 
 def _gpu_launch(call: Call, layout: Layout) -> OnGpu:
     """Until the tiling is known, it might need a block for each head."""
     blocks = -(-layout.rows * (call.settings["parts"] or MOST_PARTS) // MOST_PARTS)
-    return OnGpu(_on_gpu(), min(blocks, MOST_BLOCKS), THREADS)
+    blocks = min(blocks * call.settings["splits"], MOST_BLOCKS)
+    return OnGpu(_in_parts(_stored_in_chunks(call)), blocks, THREADS)
+
+
+def _on_tensor_cores(call: Call, layout: Layout) -> OwnLaunch | None:
+    from companion.kernels.nn.ops.attention import gpu_tiled
+
+    (sequences, tokens, shared, group, size), (queries, keys, *_) = call.result.shape, call.operands
+    is_aligned = _stored_in_chunks(call) and _in_chunks(queries) and _in_chunks(call.result)
+    if not (has_many_queries(tokens, group) and is_aligned and gpu_tiled.can_run()):
+        return None
+    width = max(64, 1 << (size - 1).bit_length())
+    tiling = TILINGS[keys.dtype.itemsize, width]
+    return OwnLaunch(
+        gpu_tiled.kernel_for(queries.dtype.name, keys.dtype.name, width, tiling),
+        sequences * shared * -(-tokens * group // tiling.queries),
+        tiling.warps * WARP,
+        tiling.blocks_per_sm,
+        gpu_tiled.shared_bytes(tiling, width * keys.dtype.itemsize),
+    )
 
 
 KERNEL = Kernel(
     {
         **dict.fromkeys(["queries", "keys", "values", "counts"], Operand),
+        "is_listed": int,  # or else, on a GPU, each count's address is the count
         "extra": int,  # which turns a count into a length: 1 for a position, 0 for a length
         "capacity": int,  # the positions that keys and values have
         "stride": int,  # the bytes from one position to the next
         "factor": float,  # for each score
+        "tokens": int,  # of each sequence
         "shared": int,  # heads of keys
         "group": int,  # heads of queries for each of those
         "parts": int,  # the tiling: a count, ON_DEVICE, or None for the host to find at each launch
+        "splits": int,  # the most blocks of a GPU that may share one head's keys
         "scratch": Address,
     },
     _cpu_passes,
     _gpu_launch,
     walks=[(formulas.copy, 4)],
-    walked_on_gpu=lambda: [_on_gpu()],
+    walked_on_gpu=lambda: [_in_parts("float32")],
+    alone_on_gpu=_on_tensor_cores,
 )
+
+
+def is_split(call: Call) -> bool:
+    """If so, a GPU needs SPLIT_BYTES at `scratch`. They start as zeros, and calls may share them."""
+    return call.kernel is KERNEL and call.settings["splits"] > 1
 
 
 def is_tiled_by_host(call: Call) -> bool:
@@ -96,31 +152,54 @@ def tile_on_host(call: Call, job: np.ndarray, lengths: np.ndarray) -> None:
     job[places_of(KERNEL)["parts"]] = parts_for(longest)
 
 
-def call(result: View, queries: View, keys: View, values: View, counts: View, **given: Any) -> Call:
-    """On [token, shared head, which of its heads, size]."""
-    (tokens, heads, size), (capacity, shared, _) = result.shape, keys.shape[-3:]
+def of_sequences(
+    result: View, queries: View, keys: View, values: View, counts: View, **given: Any
+) -> Call:
+    """`counts` is [sequence, token], and the others are [sequence, token or position, head, size].
+
+    The call is on [sequence, token, shared head, which of its heads, size].
+    """
+    (sequences, tokens, heads, size), (_, capacity, shared, _) = result.shape, keys.shape
     group = heads // shared
 
     def in_groups(view: View) -> View:
-        token, head, step = view.strides
-        strides = token, head * group, head, step
-        return view._replace(shape=(tokens, shared, group, size), strides=strides)
+        *outer, head, step = view.strides
+        strides = *outer, head * group, head, step
+        return view._replace(shape=(sequences, tokens, shared, group, size), strides=strides)
 
     def first_position(view: View) -> View:
-        *token, _, head, _ = view.strides
-        strides = *token, head, 0, view.dtype.itemsize
-        return view._replace(shape=(*view.shape[:-3], shared, 1, size), strides=strides)
+        sequence, _, head, _ = view.strides
+        strides = sequence, 0, head, 0, view.dtype.itemsize
+        return view._replace(shape=(sequences, 1, shared, 1, size), strides=strides)
 
-    operands = in_groups(queries), *map(first_position, (keys, values)), counts.down_first_axis(4)
-    settings = {"extra": 1, "capacity": capacity, "stride": keys.strides[-3], "parts": ON_DEVICE}
-    settings |= {"shared": shared, "group": group}
+    counts = counts._replace(shape=(*counts.shape, 1, 1, 1), strides=(*counts.strides, 0, 0, 0))
+    operands = in_groups(queries), first_position(keys), first_position(values), counts
+    most_splits = min(ENOUGH_BLOCKS // max(sequences * tokens * heads, 1), MOST_SPLITS)
+    settings = {"is_listed": 1, "extra": 1, "capacity": capacity, "stride": keys.strides[1]}
+    settings |= {"tokens": tokens, "shared": shared, "group": group, "parts": ON_DEVICE}
+    settings |= {"splits": splits_for(capacity, most_splits)}
     return Call(KERNEL, in_groups(result), operands, settings | {"factor": size**-0.5} | given)
 
 
-def decode_call(result: View, *operands: View, sink: bool, reuses_binary: bool) -> Call:
+def _with_axis(view: View, axis: int) -> View:
+    shape, strides = view.shape, view.strides
+    return view._replace(
+        shape=(*shape[:axis], 1, *shape[axis:]), strides=(*strides[:axis], 0, *strides[axis:])
+    )
+
+
+def call(*views: View) -> Call:
+    return of_sequences(*(_with_axis(view, 0) for view in views))
+
+
+def decode_call(
+    result: View, queries: View, keys: View, values: View, lengths: View, *, sink: bool,
+    reuses_binary: bool,
+) -> Call:  # fmt: skip
     """Compiled afresh, it tiles for a full cache."""
-    parts = ON_DEVICE if sink else None if reuses_binary else parts_for(operands[1].shape[1])
-    return call(result, *operands, extra=0, parts=parts)
+    parts = ON_DEVICE if sink else None if reuses_binary else parts_for(keys.shape[1])
+    result, queries, lengths = (_with_axis(view, 1) for view in (result, queries, lengths))
+    return of_sequences(result, queries, keys, values, lengths, extra=0, parts=parts)
 
 
 OPS = [Op("attention", reference, call), Op("decode_attention", decode_reference, decode_call)]

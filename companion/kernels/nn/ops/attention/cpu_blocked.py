@@ -17,8 +17,7 @@ from companion.hardware.vector import CACHE_LINE_BYTES, VECTOR_BYTES, fma
 from companion.kernels.nn.formulas import ZERO, exp
 from companion.kernels.nn.jobs import Operand, row_start
 from companion.kernels.nn.ops.attention import cpu_split
-from companion.kernels.nn.ops.attention.cpu_split import NOTHING_YET
-from companion.kernels.nn.ops.attention.tiling import MOST_HEAD_SIZE, keys_seen
+from companion.kernels.nn.ops.attention.tiling import MOST_HEAD_SIZE, NOTHING_YET, divisor
 
 QUERIES = VECTOR_BYTES // 4
 TILE, SPAN = 4, 64  # rows of a register tile; keys whose scores are held at once
@@ -96,23 +95,24 @@ def kernel_for(dtype: np.dtype) -> Any:
 
     def attend_in_tiles(
         first: int, last: int, result: Operand, queries: Operand, keys: Operand, values: Operand,
-        counts: Operand, capacity: int, stride: int, factor: Any, shared: int, group: int,
+        counts: Operand, extra: int, capacity: int, stride: int, factor: Any, tokens: int,
+        shared: int, group: int,
     ) -> None:  # fmt: skip
         """A task is one tile of the queries that share one head of keys."""
         columns, sums = on_stack(HEAD_ROOM, np.float32), on_stack(HEAD_ROOM, np.float32)
         scores, shrinks = on_stack(SPAN_ROOM, np.float32), on_stack(QUERIES, np.float32)
         largest, totals = on_stack(QUERIES, np.float32), on_stack(QUERIES, np.float32)
         rows, seen = on_stack(QUERIES, np.int64), on_stack(QUERIES, np.int32)
-        width, sharers = result.width, result.rows // shared
+        width, sharers = result.width, tokens * group
         tiles = -(-sharers // QUERIES)
         for task in range(first, last):
-            head, turn = divmod(task, tiles)
+            (sequence, head), turn = divmod(task // tiles, shared), task % tiles
             # Later tokens see more keys. Taking both ends in turn gives each thread an even share.
             tile, longest = turn // 2 if turn % 2 else tiles - 1 - turn // 2, 0
             for lane in range(QUERIES):
                 token, member = divmod(min(tile * QUERIES + lane, sharers - 1), group)
-                rows[lane] = row = (token * shared + head) * group + member
-                seen[lane] = keys_seen(values_at(row_start(counts, row), np.int64)[0], 1, capacity)
+                rows[lane] = row = ((sequence * tokens + token) * shared + head) * group + member
+                seen[lane] = cpu_split.length_of(counts, row, extra, capacity)
                 largest[lane], totals[lane], longest = NOTHING_YET, 0, max(longest, seen[lane])
                 _fetch(row_start(queries, row), 4 * width, 1, 0)
                 _fetch(row_start(result, row), 4 * width, 1, 0)
@@ -156,6 +156,6 @@ def kernel_for(dtype: np.dtype) -> Any:
                     )
                     _, total = sum_keys(starts, stride, width, factor, 0, count, scores, target)
                 for j in range(width):
-                    target[j] /= total
+                    target[j] /= divisor(total, seen[lane])
 
     return attend_in_tiles

@@ -17,11 +17,16 @@ from companion.hardware.vector import fma
 from companion.kernels.formats.cpu import LANES, float_products
 from companion.kernels.nn.formulas import ZERO, exp
 from companion.kernels.nn.jobs import Operand, row_start
-from companion.kernels.nn.ops.attention.tiling import MOST_PARTS, keys_seen, parts_for
+from companion.kernels.nn.ops.attention.tiling import (
+    MOST_PARTS,
+    NOTHING_YET,
+    divisor,
+    keys_seen,
+    parts_for,
+)
 
 SPAN, VECTOR = 64, 16  # the most keys whose scores are held at once; and the fewest
 WIDE = 4 * LANES  # values of the result that stay in registers
-NOTHING_YET = np.float32(-3e38)  # finite, so that an empty part weighs 0 and not NaN
 
 
 @cache
@@ -74,7 +79,7 @@ def summer_for(dtype: np.dtype) -> Any:
 
 
 @inlined
-def _seen(counts: Operand, row: int, extra: int, capacity: int) -> int:
+def length_of(counts: Operand, row: int, extra: int, capacity: int) -> int:
     return keys_seen(values_at(row_start(counts, row), np.int64)[0], extra, capacity)
 
 
@@ -91,10 +96,10 @@ def whole_heads(dtype: np.dtype) -> Any:
         for row in range(first, last):
             sums = values_at(row_start(result, row), np.float32)
             starts = row_start(queries, row), row_start(keys, row), row_start(values, row)
-            seen = _seen(counts, row, extra, capacity)
+            seen = length_of(counts, row, extra, capacity)
             _, total = sum_keys(starts, stride, width, factor, 0, seen, scores, sums)
             for j in range(width):
-                sums[j] /= total
+                sums[j] /= divisor(total, seen)
 
     return attend
 
@@ -120,7 +125,7 @@ def parts_of_heads(dtype: np.dtype) -> Any:
         scores, width = on_stack(SPAN, np.float32), queries.width
         for task in range(first, last):
             place, row = divmod(task, queries.rows)
-            seen = _seen(counts, row, extra, capacity)
+            seen = length_of(counts, row, extra, capacity)
             parts = parts_for(seen)
             if place * parts % MOST_PARTS == 0:
                 part = place * parts // MOST_PARTS
@@ -140,7 +145,8 @@ def join_parts(
     width, shares = result.width, on_stack(MOST_PARTS, np.float32)
     for row in range(first, last):
         target, largest, total = values_at(row_start(result, row), np.float32), NOTHING_YET, ZERO
-        parts = parts_for(_seen(counts, row, extra, capacity))
+        seen = length_of(counts, row, extra, capacity)
+        parts = parts_for(seen)
         for part in range(parts):
             largest = max(largest, _part(scratch, row, part, width)[width])
         for part in range(parts):
@@ -149,6 +155,6 @@ def join_parts(
         for j in range(width):
             target[j] = 0
         for part in range(parts):
-            sums, share = _part(scratch, row, part, width), shares[part] / total
+            sums, share = _part(scratch, row, part, width), shares[part] / divisor(total, seen)
             for j in range(width):
                 target[j] += share * sums[j]
