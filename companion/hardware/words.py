@@ -53,6 +53,8 @@ arrive = _instruction(
     "atom.acq_rel.gpu.global.inc.u32 $0, [$1], $2;", _WORD(types.int64, _WORD), touches_memory=True
 )
 
+# The same address. The compiler cannot see how it was made, and so cannot regroup its terms.
+opaque = _instruction("mov.b32 $0, $1;", types.int32(types.int32))
 as_float = _instruction("mov.b32 $0, $1;", _FLOAT(_WORD))
 as_word = _instruction("mov.b32 $0, $1;", _WORD(_FLOAT))
 # WIDEN_PAIR[type](pair): its two values, as float32.

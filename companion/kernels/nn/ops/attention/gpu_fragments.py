@@ -16,7 +16,7 @@ import numpy as np
 from companion.hardware.cuda import device_function
 from companion.hardware.ptx import each
 from companion.hardware.tensor_cores import MMA, ROUND_PAIR, load_fragments_transposed
-from companion.hardware.words import as_float, as_word, load_shared_word, mma_tf32
+from companion.hardware.words import as_float, as_word, load_shared_word, mma_tf32, opaque
 from companion.kernels.nn.formulas import ZERO
 
 CHUNK, STEP = 16, 32  # bytes
@@ -29,12 +29,13 @@ def swizzled(row: int, byte: int, row_bytes: int) -> int:
 
 
 @device_function
-def moved(place: int, rows: int, byte: int, row_bytes: int) -> int:
-    """swizzled(r + rows, b + byte), from swizzled(r, b), if neither sum has a carry.
+def moved(tile: int, place: int, rows: int, byte: int, row_bytes: int) -> int:
+    """tile + swizzled(r + rows, b + byte), from swizzled(r, b), if neither sum has a carry.
 
     `rows` and `byte` are constants, so this is one of a few registers, plus a constant.
     """
-    return (place ^ (byte ^ rows * CHUNK) & 0x70) + (byte & ~0x70) + rows * row_bytes
+    register = opaque(tile + (place ^ (byte ^ rows * CHUNK) & 0x70))
+    return register + (byte & ~0x70) + rows * row_bytes
 
 
 class Arithmetic(NamedTuple):
@@ -60,7 +61,7 @@ def _in_16_bits(stored: str) -> Arithmetic:
 @device_function
 def _load_16_bit_values(tile: int, lane: int, step: int, block: int, row_bytes: int) -> tuple:
     place = swizzled(lane % 16, lane // 16 * CHUNK, row_bytes)
-    return load_fragments_transposed(tile + moved(place, 16 * step, 32 * block, row_bytes))
+    return load_fragments_transposed(moved(tile, place, 16 * step, 32 * block, row_bytes))
 
 
 @device_function
@@ -97,7 +98,7 @@ def _as_float32_operand(weights: Any, at: int) -> tuple:
 @device_function
 def _float32_value(k: int, tile: int, place: int, step: int, block: int, row_bytes: int) -> Any:
     byte = 64 * block + 32 * (k // 2)
-    return load_shared_word(tile + moved(place, 8 * step + k % 2, byte, row_bytes))
+    return load_shared_word(moved(tile, place, 8 * step + k % 2, byte, row_bytes))
 
 
 @device_function

@@ -163,7 +163,7 @@ def kernel_for(asked: str, stored: str, width: int, tiling: Tiling) -> Any:
     def copy_pass(k: int, tile: int, place: int, source: int, stride: int, left: Any) -> None:
         rows = k * rows_a_pass
         count = CHUNK if np.int32(rows) < left else 0
-        start_copy(tile + moved(place, rows, 0, row_bytes), source + rows * stride, count)
+        start_copy(moved(tile, place, rows, 0, row_bytes), source + rows * stride, count)
 
     @device_function
     def copy_tile(tile: int, source: int, stride: int, count: int, head_size: int) -> None:
@@ -187,7 +187,7 @@ def kernel_for(asked: str, stored: str, width: int, tiling: Tiling) -> Any:
     def query_band(band: int, tile: int, step: int) -> tuple:
         warp, lane = cuda.threadIdx.x // WARP, cuda.threadIdx.x % WARP
         place = swizzled(warp * bands * BAND + lane % 16, lane // 16 * CHUNK, row_bytes)
-        return load_fragments(tile + moved(place, band * BAND, step * STEP, row_bytes))
+        return load_fragments(moved(tile, place, band * BAND, step * STEP, row_bytes))
 
     @device_function
     def query_step(step: int, tile: int) -> tuple:
@@ -197,7 +197,7 @@ def kernel_for(asked: str, stored: str, width: int, tiling: Tiling) -> Any:
     def score_block(block: int, step: int, queries: tuple, tile: int, scores: Any) -> None:
         lane = cuda.threadIdx.x % WARP
         place = swizzled(lane % 8 + lane // 16 * 8, lane // 8 % 2 * CHUNK, row_bytes)
-        keys = load_fragments(tile + moved(place, 16 * block, step * STEP, row_bytes))
+        keys = load_fragments(moved(tile, place, 16 * block, step * STEP, row_bytes))
         each(bands, multiply_block, (queries, keys, scores, block, row_scores))
 
     @device_function
