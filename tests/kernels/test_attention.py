@@ -1,15 +1,21 @@
 """`companion.attention` against float64, and the graph's op on a cache of 16 bits."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba import types
 from numpy.testing import assert_allclose, assert_array_equal
 
 from companion import Graph, attention
-from companion.hardware.cuda import CAN_COMPILE
+from companion.hardware.cuda import CAN_COMPILE, cuda
 from companion.hardware.device import DeviceView
 from companion.hardware.floats import BFLOAT16, FLOAT16
+from companion.kernels.attention.problem import call_for, job_for
+from companion.kernels.nn.gpu import alone, plan
+from tests.compiling import ptx_file
 from tests.devices import EMULATED, on_cpu
 from tests.kernels.views import scrambled
 
@@ -89,7 +95,7 @@ def test_any_shape_and_view(run, data):
 
 
 def test_views_that_are_read_where_they_lie(run, rng):
-    """Tokens before heads, as a model has them; one sequence's keys for all; and no heads at all."""
+    """Tokens before heads, as a model has them; one sequence's keys for all; and no heads."""
     q, k, v = (x.swapaxes(1, 2) for x in normal(rng, BFLOAT16, 20, 20, 2, 2, 16, outer=(2,)))
     check(run, q[:, ::-1], np.broadcast_to(k[0], k.shape)[:, :, ::-1], v[:, :, ::-1], causal=True)
     check(run, q[0, 0], k[0, 0], v[0, 0])
@@ -159,7 +165,7 @@ def test_bad_arguments_are_named(changes, error, message):
 
 
 def layer(tokens, context, dtype, heads, shared, size):
-    """As a model has it: row 2p of the cache holds the keys of position p, and row 2p + 1 values."""
+    """As a model has it: the cache's row 2p has the keys of position p, and 2p + 1 its values."""
     g = Graph()
     at, key_rows, value_rows, lengths = (g.input(name, tokens, np.int64) for name in "pabn")
     q, k = g.input("q", (tokens, heads, size)), g.input("k", (tokens, shared, size))
@@ -221,15 +227,32 @@ def test_calls_that_split_their_keys_share_their_scratch(run, rng, scope):
     assert_allclose(got, reference(reference(q, k, v), k[:, :556], v[:, :556]), atol=2e-6)
 
 
+def pretend_to_have(monkeypatch, capability):
+    gpu = SimpleNamespace(compute_capability=capability)
+    monkeypatch.setattr(cuda, "get_current_device", lambda: gpu)
+
+
 @pytest.mark.skipif(not CAN_COMPILE, reason="NVIDIA has no compiler for this machine")
 def test_a_gpu_without_tensor_cores_gets_the_kernel_that_needs_none(rng, monkeypatch):
-    from companion.hardware.cuda import cuda
-    from companion.kernels.attention.problem import call_for
-    from companion.kernels.nn.gpu import plan
-
     q, k, v = normal(rng, BFLOAT16, 2, 1, 64, 64, 64)
     call = call_for((q, q, k, v), (0, 0, 0, 0), True, 1, 1)
     for capability, name in ((7, 5), "attend_in_parts"), ((8, 0), "attend_in_tiles"):
-        gpu = type("Gpu", (), {"compute_capability": capability})
-        monkeypatch.setattr(cuda, "get_current_device", gpu)
+        pretend_to_have(monkeypatch, capability)
         assert plan(call)[0].function.__name__ == name
+
+
+@pytest.mark.skipif(not CAN_COMPILE, reason="NVIDIA has no compiler for this machine")
+@pytest.mark.parametrize(
+    ("tokens", "wanted"),
+    [(1, ["ld.global.v4", "shfl.sync"]), (64, ["cp.async.cg", "x4.trans", "mma.sync", "ex2"])],
+)
+def test_the_instructions_that_speed_depends_on(rng, monkeypatch, tokens, wanted):
+    q, k, v = normal(rng, BFLOAT16, 2, 1, tokens, 64, 64)
+    call = call_for((q, q, k, v), (0, 0, 0, 0), True, 1, 1)
+    pretend_to_have(monkeypatch, (9, 0))
+    launch, bounds = plan(call)
+    job = types.UniTuple(types.int64, len(job_for(call, [0] * 5)))
+    ptx = ptx_file(alone(call.kernel, launch.function, *bounds), (job,), (9, 0)).read_text()
+    assert [instruction for instruction in wanted if instruction not in ptx] == []
+    assert ".local" not in ptx, "an array has left the registers"
+    assert ".f64" not in ptx, "float32 arithmetic was promoted"

@@ -26,8 +26,8 @@ def can_be_read(x: Array) -> bool:
 
 
 def _as_view(x: Array, offset: int) -> View:
-    *_, heads, length, width = 1, *x.shape
-    *_, head_stride, stride, _ = 0, *x.strides
+    heads, length, width = [1, *x.shape][-3:]
+    head_stride, stride, _ = [0, *x.strides][-3:]
     shape = math.prod(x.shape[:-3]), length, heads, width
     return View(
         0, offset, shape, (_sequence_stride(x) or 0, stride, head_stride, x.itemsize), x.dtype

@@ -1,7 +1,8 @@
 """Attention: each query takes a mean of the values, weighted by the softmax of its scores.
 
 No kernel holds more than a span of scores. Each keeps the largest so far, and when a larger one
-comes it scales down what it has summed. The kernels are long, so each has a file beside this one.
+comes it scales down what it has summed. The kernels are long, so each has a file beside this one:
+`cpu_blocked` and `gpu_tiled` for many queries, and `cpu_split` and `gpu_split` for few.
 """
 
 from typing import Any
@@ -139,7 +140,7 @@ KERNEL = Kernel(
 
 
 def is_split(call: Call) -> bool:
-    """If so, a GPU needs SPLIT_BYTES at `scratch`. They start as zeros, and calls may share them."""
+    """If so, a GPU needs SPLIT_BYTES at `scratch`. They start as zeros; calls may share them."""
     return call.kernel is KERNEL and call.settings["splits"] > 1
 
 

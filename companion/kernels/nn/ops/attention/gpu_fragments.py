@@ -1,4 +1,4 @@
-"""Attention's two products on tensor cores, from tiles in shared memory.
+"""Attention's two products on tensor cores: their tiles, and all that depends on the type.
 
 A fragment is a warp's share of a matrix, as words in its lanes' registers. Of each 16 x 8 block of
 sums, lane i holds four: columns 2 * (i % 4) and the next, in row i // 4, and then in the row 8
@@ -15,8 +15,18 @@ import numpy as np
 
 from companion.hardware.cuda import device_function
 from companion.hardware.ptx import each
-from companion.hardware.tensor_cores import MMA, ROUND_PAIR, load_fragments_transposed
-from companion.hardware.words import as_float, as_word, load_shared_word, mma_tf32, opaque
+from companion.hardware.tensor_cores import MMA, ROUND_PAIR, load_fragments_transposed, start_copy
+from companion.hardware.words import (
+    as_float,
+    as_word,
+    load_shared_word,
+    load_words,
+    mma_tf32,
+    opaque,
+    store_floats,
+    store_shared_words,
+    store_word,
+)
 from companion.kernels.nn.formulas import ZERO
 
 CHUNK, STEP = 16, 32  # bytes
@@ -113,3 +123,44 @@ def arithmetic_for(stored: str) -> Arithmetic:
     if stored == "float32":
         return Arithmetic(_multiply_add_float32, _as_float32_operand, _load_float32_values)
     return _in_16_bits(stored)
+
+
+def query_copier(asked: str, stored: str) -> Any:
+    """Its function fills one chunk of a tile, with zeros if the column is past the head's end."""
+    size = 4 if asked == "float32" else 2
+
+    @device_function
+    def copy_chunk(target: int, query: int, column: int, width: int) -> None:
+        start_copy(target, query + size * column, CHUNK if column < width else 0)
+
+    if asked == stored:
+        return copy_chunk
+    pair = ROUND_PAIR[stored]
+
+    @device_function
+    def rounded_pair(k: int, words: tuple) -> Any:
+        return pair(as_float(words[2 * k]), as_float(words[2 * k + 1]))
+
+    @device_function
+    def round_chunk(target: int, query: int, column: int, width: int) -> None:
+        at, is_inside = query + size * column, column < width
+        words = load_words(at, is_inside) + load_words(at + CHUNK, is_inside)
+        store_shared_words(target, each(4, rounded_pair, (words,)))
+
+    return round_chunk
+
+
+def pair_storer(asked: str) -> Any:
+    @device_function
+    def store_float32(row: int, column: int, first: Any, second: Any) -> None:
+        store_floats(row + 4 * column, first, second)
+
+    if asked == "float32":
+        return store_float32
+    pair = ROUND_PAIR[asked]
+
+    @device_function
+    def store_rounded(row: int, column: int, first: Any, second: Any) -> None:
+        store_word(row + 2 * column, pair(first, second))
+
+    return store_rounded

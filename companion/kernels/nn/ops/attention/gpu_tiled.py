@@ -14,7 +14,6 @@ from companion.hardware.cuda import cuda, device_function
 from companion.hardware.limits import ALL_LANES, WARP
 from companion.hardware.ptx import as_pointer, each, start_of, sync_warp
 from companion.hardware.tensor_cores import (
-    ROUND_PAIR,
     awaiting_all_but,
     commit_copies,
     exp2,
@@ -23,13 +22,8 @@ from companion.hardware.tensor_cores import (
     start_copy,
 )
 from companion.hardware.words import (
-    as_float,
     larger,
-    load_words,
     rounded_product,
-    store_floats,
-    store_shared_words,
-    store_word,
 )
 from companion.kernels.nn.formulas import LOG2_E, ONE, ZERO
 from companion.kernels.nn.gpu_formula import write
@@ -39,6 +33,8 @@ from companion.kernels.nn.ops.attention.gpu_fragments import (
     STEP,
     arithmetic_for,
     moved,
+    pair_storer,
+    query_copier,
     swizzled,
 )
 from companion.kernels.nn.ops.attention.gpu_warp import (
@@ -95,47 +91,6 @@ def _least_and_most(notes: Any, first: int, count: int) -> tuple:
     return least, most
 
 
-def _query_copier(asked: str, stored: str) -> Any:
-    """Its function fills one chunk of a tile, with zeros if the column is past the head's end."""
-    size = 4 if asked == "float32" else 2
-
-    @device_function
-    def copy_chunk(target: int, query: int, column: int, width: int) -> None:
-        start_copy(target, query + size * column, CHUNK if column < width else 0)
-
-    if asked == stored:
-        return copy_chunk
-    pair = ROUND_PAIR[stored]
-
-    @device_function
-    def rounded_pair(k: int, words: tuple) -> Any:
-        return pair(as_float(words[2 * k]), as_float(words[2 * k + 1]))
-
-    @device_function
-    def round_chunk(target: int, query: int, column: int, width: int) -> None:
-        at, is_inside = query + size * column, column < width
-        words = load_words(at, is_inside) + load_words(at + CHUNK, is_inside)
-        store_shared_words(target, each(4, rounded_pair, (words,)))
-
-    return round_chunk
-
-
-def _pair_storer(asked: str) -> Any:
-    @device_function
-    def store_float32(row: int, column: int, first: Any, second: Any) -> None:
-        store_floats(row + 4 * column, first, second)
-
-    if asked == "float32":
-        return store_float32
-    pair = ROUND_PAIR[asked]
-
-    @device_function
-    def store_rounded(row: int, column: int, first: Any, second: Any) -> None:
-        store_word(row + 2 * column, pair(first, second))
-
-    return store_rounded
-
-
 @cache
 def kernel_for(asked: str, stored: str, width: int, tiling: Tiling) -> Any:
     """`asked` is the type of the queries and the result, and `stored` that of keys and values."""
@@ -150,8 +105,10 @@ def kernel_for(asked: str, stored: str, width: int, tiling: Tiling) -> Any:
     rows_a_pass = threads // chunks  # when every thread copies one chunk
     query_passes, key_passes = tile_queries // rows_a_pass, tile_keys // rows_a_pass
     multiply_add, as_operand, load_values = arithmetic_for(stored)
-    copy_query_chunk, store_pair = _query_copier(asked, stored), _pair_storer(asked)
+    copy_query_chunk, store_pair = query_copier(asked, stored), pair_storer(asked)
     sum_keys = summer_for(stored)
+
+    # Loops over registers are written as `each(count, step, arguments)`, which unrolls them.
 
     @device_function
     def copy_queries(k: int, tile: int, notes: Any, head_size: int) -> None:
