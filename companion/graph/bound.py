@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from companion.graph.running import Runner
-from companion.graph.table import JobTable
 from companion.hardware.threads import Turns
 from companion.kernels.nn.ops.attention import is_tiled_by_host
 
@@ -20,7 +19,7 @@ class Bound:
         if replay and any(is_tiled_by_host(launch.calls[0]) for launch in runner.launches):
             raise ValueError(
                 "a CUDA graph cannot be recorded: the host must read the lengths to choose an "
-                "attention's tiling, and in a replay the host has no turn. Sink its tiling"
+                "attention's tiling, and the host cannot run during a replay. Sink its tiling"
             )
         self._results, self._arrays, unusable = runner.arrays(inputs, out)
         for node in unusable:
@@ -28,7 +27,7 @@ class Bound:
                 f"the array for {node} would need a copy; to be bound, it must be dense, aligned "
                 "and, if it is an output, apart from the inputs"
             )
-        self._table = JobTable(self._device, runner.launches)
+        self._table = runner.new_table()
         self._scratch = self._device.hold(runner.scratch_bytes + self._table.scratch_bytes)
         self._open_queue = runner.queues(self._arrays)
         with self._open_queue() as queue:

@@ -230,14 +230,19 @@ class Graph(Marking):
     def compile(
         self, outputs: Sequence[Tensor], fuse: bool | None = None, device: str = "cpu", *,
         strategy: str = "tuned", patterns: Sequence[Pattern] | None = None,
+        precision: str = "float32",
     ) -> Program:  # fmt: skip
-        """Plan the ops that `outputs` need. With `fuse=None`, COMPANION_DISABLE_FUSION decides."""
+        """Plan the ops that `outputs` need. With `fuse=None`, COMPANION_DISABLE_FUSION decides.
+
+        With `precision="bfloat16"`, a GPU multiplies several tokens by bfloat16 weights on its
+        tensor cores, and rounds the tokens to that type first.
+        """
         if not isinstance(outputs, list | tuple) or not all(isinstance(y, Tensor) for y in outputs):
             raise TypeError(f"outputs is {outputs!r:.80}; it must be a list of tensors, as in [y]")
         if not outputs:
             raise ValueError("outputs is empty; it must hold at least one tensor")
         outputs = [self._operand("an output", y, FLOAT32, FLOAT16) for y in outputs]
-        return Program(outputs, set(self._inputs), fuse, device, strategy, patterns)
+        return Program(outputs, set(self._inputs), fuse, device, strategy, patterns, precision)
 
     def _add(
         self, op: str, operands: tuple, shape: tuple, dtype: np.dtype, **settings: Any

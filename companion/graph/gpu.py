@@ -10,6 +10,7 @@ from companion.hardware.cuda import cuda
 from companion.hardware.device import DeviceView, empty_like, view_of
 from companion.hardware.queue import Queue, queues_for, require_gpu
 from companion.hardware.strides import dense_strides
+from companion.kernels.gemm import gpu as products
 from companion.kernels.nn import gpu, gpu_super
 from companion.kernels.nn.calls import View
 
@@ -48,6 +49,10 @@ class Gpu:
     def scratch(self, queue: Queue, size: int) -> int:
         """Taken from the pool for each call, so that calls on different streams share none."""
         return queue.empty((size,), np.dtype(np.uint8)).address if size else 0
+
+    def multiply_rounded(self, queue: Queue, a: DeviceView, b: DeviceView, c: DeviceView) -> None:
+        """It reads a rounded copy of `a`, so `c` may overlap that."""
+        products.Gpu(queue).multiply_16_bit(a, b, c)
 
     def address_of(self, array: DeviceView) -> int:
         return array.address

@@ -1,4 +1,8 @@
-"""The table of fusions: llama.cpp's patterns 2 to 12, in its order. The first that fits wins."""
+"""The table of fusions: llama.cpp's patterns 2 to 12, in its order. The first that fits wins.
+
+A pattern saves the bytes of its intermediates. So it can only tie with `torch.compile`, which saves
+the same ones, and it gains little round a large matrix, which is read once either way.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

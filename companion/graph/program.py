@@ -4,6 +4,8 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from companion.graph import dispatch, drawing, flag, history
 from companion.graph.bound import Bound
 from companion.graph.cpu import Cpu
@@ -14,6 +16,8 @@ from companion.graph.super_kernels import rule
 from companion.graph.super_kernels.building import Built
 from companion.graph.tensor import Tensor
 from companion.graph.walk import Walk
+from companion.hardware import plans
+from companion.hardware.floats import BFLOAT16
 from companion.kernels import arguments
 
 # A dispatch loop, and a way to read the flag.
@@ -31,6 +35,7 @@ def _gpu() -> Any:
 
 
 DEVICES = {"cpu": Cpu, "gpu": _gpu}
+PRECISIONS = {"float32": np.dtype(np.float32), "bfloat16": BFLOAT16}
 
 
 class Program:
@@ -38,10 +43,11 @@ class Program:
 
     def __init__(
         self, outputs: list[Tensor], input_names: set[str], fuse: bool | None, device: str,
-        strategy: str, patterns: Sequence[Pattern] | None,
+        strategy: str, patterns: Sequence[Pattern] | None, precision: str = "float32",
     ) -> None:  # fmt: skip
         loop, is_disabled = arguments.choose("strategy", strategy, STRATEGIES)
         place = arguments.choose("device", device, DEVICES)()
+        is_narrow = arguments.choose("precision", precision, PRECISIONS) == BFLOAT16
         if patterns is not None:
             if not isinstance(patterns, list | tuple) or not all(
                 isinstance(x, Pattern) for x in patterns
@@ -66,13 +72,15 @@ class Program:
             self._built.dispatches,
         )
         self.super_kernels, self.events = self._built.super_kernels, self._built.events
-        self._runner = Runner(place, planned, self._built.launches, input_names)
+        rounds = is_narrow and device == "gpu"
+        self._runner = Runner(place, planned, self._built.launches, input_names, rounds)
+        self._run = plans.planned(self._runner.run) if device == "gpu" else self._runner.run
 
     def __call__(
         self, inputs: Mapping[str, Any] | None = None, out: Sequence[Any] | None = None
     ) -> tuple:
         """One result for each output: the arrays of `out`, or new ones."""
-        return self._runner.run({} if inputs is None else inputs, out)
+        return self._run({} if inputs is None else inputs, out)
 
     def bind(
         self, inputs: Mapping[str, Any] | None = None, out: Sequence[Any] | None = None, *,
@@ -86,7 +94,8 @@ class Program:
         return Bound(self._runner, inputs, out, arguments.as_flag("replay", replay))
 
     def __repr__(self) -> str:
-        return f"<Program of {len(self.nodes)} nodes in {len(self.dispatches)} launches>"
+        count = len(self.dispatches)
+        return f"<Program of {len(self.nodes)} nodes in {count} launch{'es' * (count != 1)}>"
 
     def _repr_html_(self) -> str:
         return drawing.as_html(self._walk, self._built)

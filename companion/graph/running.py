@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,9 +30,10 @@ class Runner:
     """Kernels see dense, aligned buffers. Any other array goes through a copy."""
 
     def __init__(
-        self, device: Any, planned: Schedule, launches: list[Launch], names: set[str]
+        self, device: Any, planned: Schedule, launches: list[Launch], names: set[str], rounds: bool
     ) -> None:
         self.device, self.planned, self.launches = device, planned, launches
+        self.new_table = partial(JobTable, device, launches, rounds)
         self.binding = Binding(planned, names, device.name)
         self._turns = Turns()  # the jobs, and a CPU's scratch, serve one call at a time
         # Made on first use. Python 3.11's cached_property has a lock that a fork could inherit.
@@ -75,7 +77,7 @@ class Runner:
             for node in unusable:
                 if not node.is_output:
                     _copy(arrays[node], stand_ins[node])
-            table = self._table = self._table or JobTable(self.device, self.launches)
+            table = self._table = self._table or self.new_table()
             scratch = self.device.scratch(queue, self.scratch_bytes + table.scratch_bytes)
             check_indices = self.point(table, queue, arrays | stand_ins, scratch)
             check_indices()

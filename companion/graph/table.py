@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from companion.hardware.floats import BFLOAT16
 from companion.kernels.arguments import Array
 from companion.kernels.formats import bytes_of, is_quantised, name_of
 from companion.kernels.formats.matrix import Quantized
@@ -35,8 +36,9 @@ def _as_matrix(view: View) -> View:
 class JobTable:
     """Making one compiles its kernels. After `point_at`, it can be launched any number of times."""
 
-    def __init__(self, device: Any, launches: Sequence[Launch]) -> None:
-        self.device = device
+    def __init__(self, device: Any, launches: Sequence[Launch], rounds: bool) -> None:
+        """If it `rounds`, products of several tokens and bfloat16 weights use tensor cores."""
+        self.device, self._rounds = device, rounds
         work = [call for launch in launches for call in launch.calls]
         packed = [
             jobs.Packed([], []) if call.kernel is GEMM else jobs.pack(call, Layout.of(call))
@@ -105,7 +107,11 @@ class JobTable:
         return Quantized(self.array_of(queue, blocks), name_of(view.dtype), is_transposed=True)
 
     def _multiply(self, x: View, weights: View, result: View, queue: Any) -> None:
-        gemm(self.array_of(queue, x), self._weights(queue, weights), self.array_of(queue, result))
+        a, c = self.array_of(queue, x), self.array_of(queue, result)
+        if self._rounds and (x.dtype, weights.dtype) == (np.float32, BFLOAT16) and a.size * c.size:
+            self.device.multiply_rounded(queue, a, self.array_of(queue, weights), c)
+        else:
+            gemm(a, self._weights(queue, weights), c)
 
     def _tile_on_host(self, call: Call, job: np.ndarray, run: Callable, queue: Any) -> None:
         """On a GPU the read waits for every earlier launch, and the GPU then waits for us."""

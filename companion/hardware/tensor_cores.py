@@ -20,7 +20,7 @@ def _scalars(kind: Any) -> list[Any]:
     return [] if kind == types.void else [*kind] if isinstance(kind, types.UniTuple) else [kind]
 
 
-def _instruction(text: str, signature: Any, *, touches_memory: bool = False) -> Any:
+def instruction(text: str, signature: Any, *, touches_memory: bool = False) -> Any:
     """A function that is this PTX, in which $0, $1, ... are its results and then its arguments."""
     results = _scalars(signature.return_type)
     registers = [f"={_REGISTERS[kind]}" for kind in results]
@@ -72,23 +72,23 @@ def shared_address(_: Any, array: Any) -> Any:
 
 # start_copy(shared address, global address, count): start to fill 16 bytes of shared memory, with
 # `count` bytes from global memory and then zeros. Both addresses are multiples of 16.
-start_copy = _instruction(
+start_copy = instruction(
     "cp.async.cg.shared.global [$0], [$1], 16, $2;",
     types.void(types.int32, types.int64, types.int32),
     touches_memory=True,
 )
 # The copies that this thread has started since the last call become one group.
-commit_copies = _instruction("cp.async.commit_group;", types.void(), touches_memory=True)
+commit_copies = instruction("cp.async.commit_group;", types.void(), touches_memory=True)
 
 
 def awaiting_all_but(groups: int) -> Any:
     """A function that waits for this thread's copies, except for that many of the latest groups."""
-    return _instruction(f"cp.async.wait_group {groups};", types.void(), touches_memory=True)
+    return instruction(f"cp.async.wait_group {groups};", types.void(), touches_memory=True)
 
 
 def _load_matrices(option: str) -> Any:
     text = f"ldmatrix.sync.aligned.m8n8.x4{option}.shared.b16 {{$0, $1, $2, $3}}, [$4];"
-    return _instruction(text, _PAIRS4(types.int32), touches_memory=True)
+    return instruction(text, _PAIRS4(types.int32), touches_memory=True)
 
 
 # load_fragments(shared address): four 8 x 8 matrices. Lane 8 * m + r gives the address of row r of
@@ -102,11 +102,11 @@ def _multiply_add(kind: str) -> Any:
         f"mma.sync.aligned.m16n8k16.row.col.f32.{kind}.{kind}.f32 "
         "{$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};"
     )
-    return _instruction(text, _SUMS4(_PAIRS4, types.UniTuple(types.uint32, 2), _SUMS4))
+    return instruction(text, _SUMS4(_PAIRS4, types.UniTuple(types.uint32, 2), _SUMS4))
 
 
 def _round_pair(kind: str) -> Any:
-    return _instruction(
+    return instruction(
         f"cvt.rn.{kind}x2.f32 $0, $2, $1;", types.uint32(types.float32, types.float32)
     )
 
@@ -116,4 +116,4 @@ MMA = {"float16": _multiply_add("f16"), "bfloat16": _multiply_add("bf16")}
 # ROUND_PAIR[type](first, second): two float32 values as a pair of that type.
 ROUND_PAIR = {"float16": _round_pair("f16"), "bfloat16": _round_pair("bf16")}
 
-exp2 = _instruction("ex2.approx.ftz.f32 $0, $1;", types.float32(types.float32))
+exp2 = instruction("ex2.approx.ftz.f32 $0, $1;", types.float32(types.float32))

@@ -1,4 +1,7 @@
-"""Turning what a caller passes into arrays on one device, or saying why that cannot be done."""
+"""Turning what a caller passes into arrays on one device, or saying why that cannot be done.
+
+These checks are Python. On the CPU they cost microseconds, which is most of a tiny call.
+"""
 
 import numbers
 import sys

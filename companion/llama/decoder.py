@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 
 from companion.graph import Graph, Program, Tensor
-from companion.graph.program import DEVICES
+from companion.graph.program import DEVICES, PRECISIONS
 from companion.kernels import arguments
 from companion.kernels.arguments import Array
 from companion.kernels.formats.matrix import Quantized
@@ -25,20 +25,22 @@ from companion.llama.model import EMBEDDING, FINAL_NORM, Model, as_model
 from companion.llama.network import Places, as_inputs, cache_name, cache_shape
 
 PREFILL_TOKENS = 256  # at a time, which bounds the intermediates' memory
+GPU_BATCHES = 4  # a GPU takes that many at once, to fill it and to spread the cost of planning
 LOGITS_A_ROW = 32  # the best logit is found in two steps: its row, and then its place there
 DEFAULT_CONTEXT = 2048
 ALL_ON = Changes()
 
 
 class Decoder:
-    """One text in progress. `context` is the most tokens that it can hold.
+    """One sequence of tokens. `context` is the most tokens that it can hold.
 
-    Each time that a token has appeared, `repetition_penalty` is taken off its logit.
+    Each time that a token has appeared, `repetition_penalty` is taken off its logit. With
+    `precision="bfloat16"` the KV cache has that type, and a GPU's prefill uses its tensor cores.
     """
 
     def __init__(
         self, model: Model, device: str = "cpu", *, context: int | None = None,
-        repetition_penalty: float = 0, changes: Changes = ALL_ON,
+        repetition_penalty: float = 0, changes: Changes = ALL_ON, precision: str = "float32",
     ) -> None:  # fmt: skip
         config = as_model(model).config
         context = min(config.context, DEFAULT_CONTEXT) if context is None else context
@@ -50,9 +52,10 @@ class Decoder:
             )
         if not isinstance(changes, Changes):
             raise TypeError(f"changes is {changes!r:.80}; it must be a llama.Changes")
-        self.model, self.changes, self.length = model, changes, 0
-        # The text is its first `length` tokens. All that the device holds can be made from those.
-        self._text, self._last_batch = np.zeros(self.context, np.int64), 0
+        cache_type = arguments.choose("precision", precision, PRECISIONS)
+        self.model, self.changes, self.precision, self.length = model, changes, precision, 0
+        # The sequence is its first `length` tokens. All that the device holds can be made from those.
+        self._tokens, self._last_batch = np.zeros(self.context, np.int64), 0
         self._is_midway = False
         self._device = place = arguments.choose("device", device, DEVICES)()
         self._open_queue, launches = place.queues({}), changes.launches_on(device)
@@ -62,11 +65,12 @@ class Decoder:
         self._row_maxima = place.put(np.zeros(rows, np.float32))
         self._logits = self._rows.reshape(self._rows.size)[(slice(config.vocabulary),)]
         self._counts = place.put(np.zeros(config.vocabulary, np.float32))
-        self._ones = place.put(np.ones(PREFILL_TOKENS, np.float32))
+        self._batch = PREFILL_TOKENS * (GPU_BATCHES if device == "gpu" else 1)
+        self._ones = place.put(np.ones(self._batch, np.float32))
         self._places = place.put(np.ones(len(Places._fields), np.int64))
         self._inputs = {name: self._put(values) for name, values in model.weights.items()}
         self._inputs |= {
-            cache_name(i): place.put(np.zeros(shape, np.float32)) for i in range(config.layers)
+            cache_name(i): place.put(np.zeros(shape, cache_type)) for i in range(config.layers)
         }
         self._inputs |= {"counts": self._counts}
 
@@ -87,10 +91,12 @@ class Decoder:
         return logits - logits.graph.scale(counts, self.penalty) if self.penalty else logits
 
     def _compile(self, y: Tensor) -> Program:
-        return y.graph.compile([y], device=self._device.name, patterns=self.changes.patterns)
+        return y.graph.compile(
+            [y], device=self._device.name, patterns=self.changes.patterns, precision=self.precision
+        )
 
     def feed(self, tokens: Sequence[int]) -> None:
-        """Add tokens to the text. Several at once share each reading of the weights.
+        """Add tokens to the sequence. Several at once share each reading of the weights.
 
         If it is interrupted, it has added all of them or none, and `length` says which.
         """
@@ -99,14 +105,14 @@ class Decoder:
             return
         self._recover()
         stop = self.length + len(given)
-        self._text[self.length : stop] = given
+        self._tokens[self.length : stop] = given
         self._is_midway = True
-        for start in range(self.length, stop, PREFILL_TOKENS):
-            self._run(start, min(start + PREFILL_TOKENS, stop))
+        for start in range(self.length, stop, self._batch):
+            self._run(start, min(start + self._batch, stop))
         self._last_batch, self.length, self._is_midway = start, stop, False
 
     def _run(self, start: int, stop: int) -> None:
-        at = Places.of(self._text[start:stop], start)
+        at = Places.of(self._tokens[start:stop], start)
         if len(at.tokens) == 1:
             with self._open_queue() as queue:
                 self._device.write(queue, np.concatenate(at), self._places)
@@ -114,17 +120,16 @@ class Decoder:
             self.step()
         else:
             self._count(self._device.put(at.tokens))
-            self._prefill(at)
+            with self._open_queue() as queue:
+                shape, dtype = (len(at.tokens), self.model.config.width), np.dtype(np.float32)
+                self._prefill(at, queue.empty(shape, dtype), queue.empty(shape, dtype))
 
-    def _prefill(self, at: Places) -> None:
+    def _prefill(self, at: Places, x: Array, y: Array) -> None:
         """The positions are constants, so that a graph knows where their rows lie. So it is planned
         afresh each time, but for one layer only, and run with each layer's weights in turn.
         """
         config = self.model.config
         programs: dict[tuple, Program] = {}  # a file may hold its layers in different types
-        x, y = (
-            self._device.put(np.zeros((len(at.tokens), config.width), np.float32)) for _ in "xy"
-        )
         g, inputs = Graph(), {EMBEDDING: self._inputs[EMBEDDING]}
         self._compile(g.get_rows(as_inputs(g, inputs)[EMBEDDING], at.tokens))(inputs, [x])
         for i in range(config.layers - 1):
@@ -145,11 +150,11 @@ class Decoder:
     def _recover(self) -> None:
         """Put back the counts and logits that an unfinished feed has changed.
 
-        Its keys and values do no harm: they lie past the end of the text, where nothing reads.
+        Its keys and values do no harm: they lie past the sequence's end, where nothing reads.
         """
         if not self._is_midway:
             return
-        counts = np.bincount(self._text[: self._last_batch], minlength=self._counts.size)
+        counts = np.bincount(self._tokens[: self._last_batch], minlength=self._counts.size)
         with self._open_queue() as queue:
             self._device.write(queue, counts.astype(np.float32), self._counts)
         if self.length:
@@ -181,7 +186,7 @@ class Decoder:
 
     def _require_logits(self) -> None:
         if not self.length:
-            raise ValueError("the text is empty; feed it at least one token first")
+            raise ValueError("the sequence is empty; feed it at least one token first")
         self._recover()
 
     def _read(self, array: Array) -> np.ndarray:
@@ -201,7 +206,7 @@ class Decoder:
         return row * LOGITS_A_ROW + int(self._read(self._rows[row : row + 1, :]).argmax())
 
     def continuation(self, max_tokens: int) -> Iterator[int]:
-        """Greedy decoding: feed the best token, again and again, until one that ends a text."""
+        """Greedy decoding: feed the best token, again and again, until one that ends it."""
         for _ in range(max_tokens):
             if (token := self.best_token()) in self.model.stops:
                 return

@@ -1,7 +1,5 @@
 """`companion.attention` against float64, and the graph's op on a cache of 16 bits."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -10,7 +8,7 @@ from numba import types
 from numpy.testing import assert_allclose, assert_array_equal
 
 from companion import Graph, attention
-from companion.hardware.cuda import CAN_COMPILE, cuda
+from companion.hardware.cuda import CAN_COMPILE
 from companion.hardware.device import DeviceView
 from companion.hardware.floats import BFLOAT16, FLOAT16
 from companion.kernels.attention.problem import call_for, job_for
@@ -228,8 +226,9 @@ def test_calls_that_split_their_keys_share_their_scratch(run, rng, scope):
 
 
 def pretend_to_have(monkeypatch, capability):
-    gpu = SimpleNamespace(compute_capability=capability)
-    monkeypatch.setattr(cuda, "get_current_device", lambda: gpu)
+    from companion.kernels.nn.ops.attention import gpu_tiled
+
+    monkeypatch.setattr(gpu_tiled, "compute_capability", lambda: capability)
 
 
 @pytest.mark.skipif(not CAN_COMPILE, reason="NVIDIA has no compiler for this machine")

@@ -11,8 +11,7 @@ from companion.kernels.formats import iq4_nl
 from companion.kernels.gemm import gpu, gpu_mma, gpu_passes, gpu_small, gpu_steps, gpu_tiled
 from companion.kernels.nn import formulas, gpu_super, jobs
 from companion.kernels.nn.gpu import alone
-from companion.kernels.nn.ops import attention, elementwise, matmul, rms_norm, rope
-from companion.kernels.nn.ops.attention.gpu import attend
+from companion.kernels.nn.ops import elementwise, matmul, rms_norm, rope
 from companion.kernels.reduce import gpu_dense, gpu_planned
 from companion.kernels.scatter import gpu_global, gpu_shared, gpu_staged
 from companion.kernels.scatter import gpu_passes as scatter_passes
@@ -107,7 +106,6 @@ KERNELS = {
         *op(matmul, matmul.on_gpu(formulas.copy, 1, 1, iq4_nl.FORMAT.dtype, False), 1),
         ["dp4a", "prmt", "ld.shared.v4"],
     ),
-    "graph attention": (*op(attention, attend), ["st.shared"]),
     "super kernel, whose rotation is float64": (
         gpu_super.walker(gpu_super.ALWAYS),
         (int64, int64),

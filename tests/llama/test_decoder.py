@@ -31,6 +31,24 @@ def test_any_batching_gives_the_float64_logits(device, batches):
         assert decoder.best_token() == want[decoder.length - 1].argmax()
 
 
+@pytest.mark.parametrize(
+    "device",
+    [pytest.param("gpu", id="emulated")]
+    if EMULATED
+    else ["cpu", pytest.param("gpu", marks=needs_gpu)],
+)
+def test_bfloat16_rounds_a_little_in_prefill_and_in_decode(device):
+    """With four layers, the third is run by the plan of the first."""
+    model = llama.seeded(Config(4, 64, 72, 4, 2, 16, vocabulary=301, context=64))
+    decoder = Decoder(model, device, precision="bfloat16")
+    want = reference.logits(model, TOKENS[:22])
+    for count in 20, 1, 1:
+        decoder.feed(TOKENS[decoder.length :][:count])
+        assert 1e-4 < np.abs(decoder.logits() - want[decoder.length - 1]).max() < 0.08
+    with pytest.raises(ValueError, match="precision is 'float16'"):
+        Decoder(model, device, precision="float16")
+
+
 @each_device
 @pytest.mark.parametrize("model", [llama.load(), llama.seeded(replace(RAGGED, is_tied=True))])
 def test_a_long_prompt_up_to_the_last_place(device, model):
@@ -113,7 +131,7 @@ def test_a_stop_token_ends_the_text():
         (lambda d: d.feed("hi"), TypeError, "list of integers"),
         (lambda d: d.feed([1.5]), TypeError, "list of integers"),
         (lambda d: d.feed([1] * 601), ValueError, "601 tokens; the context holds 600"),
-        (lambda d: d.best_token(), ValueError, "text is empty"),
+        (lambda d: d.best_token(), ValueError, "sequence is empty"),
         (lambda d: Decoder("name"), TypeError, "llama.load"),
         (lambda d: Decoder(MODEL, changes={}), TypeError, "llama.Changes"),
         (lambda d: llama.generate("name", "x"), TypeError, "llama.load"),

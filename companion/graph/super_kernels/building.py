@@ -20,8 +20,8 @@ def _check_buildable(name: str, step: Step, call: Call) -> None:
     if step.marks.needs_host_tiling:
         raise ValueError(
             f"super kernel {name!r} cannot be built: the host must choose the tiling of {step} "
-            "just before it runs, and inside one launch the host has no turn. Sink its tiling, or "
-            "leave it out of the scope"
+            "just before it runs, and the host cannot run between two ops of one launch. Sink its "
+            "tiling, or leave it out of the scope"
         )
     if not can_walk(call):
         raise ValueError(f"super kernel {name!r} cannot be built: it has no code for {step}")

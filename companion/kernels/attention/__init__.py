@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from companion.hardware.floats import BFLOAT16, FLOAT16
+from companion.hardware.plans import planned
 from companion.kernels import arguments
 from companion.kernels.arguments import Array
 from companion.kernels.attention import cpu
@@ -53,6 +54,7 @@ def _as_floats(name: str, value: Any, previewed: Array) -> Array:
     return array
 
 
+@planned
 def attention(q: Any, k: Any, v: Any, *, causal: bool = False, scale: float | None = None) -> Any:
     """softmax(q @ k.mT * scale) @ v, for arrays of (..., heads, length, width).
 

@@ -1,40 +1,20 @@
-"""Attention on CUDA arrays. The job holds offsets, and the kernel adds the arrays' addresses."""
+"""Attention on CUDA arrays: a copy of any view that the kernels cannot read, and one job."""
 
-from functools import cache
 from typing import Any
+
+import numpy as np
 
 from companion.hardware.cuda import cuda, kernel
 from companion.hardware.device import DeviceView
-from companion.hardware.ptx import ALIGNMENT, as_pointer
+from companion.hardware.ptx import ALIGNMENT
 from companion.hardware.queue import Queue
-from companion.hardware.words import address_of
 from companion.kernels.attention.problem import call_for, can_be_read, job_for
-from companion.kernels.nn.gpu import of_a_job, plan
+from companion.kernels.nn.gpu import prepare
 from companion.kernels.nn.jobs import places_of
 from companion.kernels.nn.ops.attention import KERNEL, has_many_queries, is_split
 from companion.kernels.nn.ops.attention.tiling import SPLIT_BYTES
 
-RESULT, QUERIES, KEYS, VALUES, SCRATCH = (
-    places_of(KERNEL)[name] for name in ("result", "queries", "keys", "values", "scratch")
-)
 COPY_THREADS, MOST_COPY_BLOCKS = 256, 4096
-
-
-@cache
-def on_arrays(function: Any, threads: int, blocks_per_sm: int) -> Any:
-    run_job = of_a_job(KERNEL, function)
-
-    @kernel(threads, blocks_per_sm)
-    def attend_on_arrays(words: tuple, out: Any, q: Any, k: Any, v: Any, scratch: Any) -> None:
-        job = as_pointer(words)
-        job[RESULT] += address_of(out)
-        job[QUERIES] += address_of(q)
-        job[KEYS] += address_of(k)
-        job[VALUES] += address_of(v)
-        job[SCRATCH] += address_of(scratch)
-        run_job(job)
-
-    return attend_on_arrays
 
 
 @kernel(COPY_THREADS)
@@ -77,14 +57,8 @@ def attend(
     arrays = out, q, k, v
     call = call_for(arrays, [x.address % ALIGNMENT for x in arrays], causal, factor, count_bytes=1)
     call = call._replace(settings={**call.settings, "is_listed": False})
-    spans, origins = zip(*(x.flat() for x in arrays), strict=True)
-    job = job_for(call, [*(origin * q.itemsize for origin in origins), 0])
-    scratch = spans[0]  # any of the same type will do, if the kernel is not to use it
+    job = job_for(call, [*(x.address for x in arrays), 0])
     if is_split(call):
-        scratch, _ = queue.zeroed(queue.empty((SPLIT_BYTES // q.itemsize,), q.dtype)).flat()
-    (function, blocks, threads, _, shared_bytes), bounds = plan(call)
-    words = tuple(job.tolist())
-    queue.launch(
-        on_arrays(function, *bounds), blocks, threads, words, *spans, scratch,
-        shared_bytes=shared_bytes,
-    )  # fmt: skip
+        scratch = queue.zeroed(queue.empty((SPLIT_BYTES,), np.dtype(np.uint8)))
+        job[places_of(KERNEL)["scratch"]] = scratch.address
+    prepare(call, job)(queue)

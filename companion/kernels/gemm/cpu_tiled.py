@@ -4,6 +4,9 @@ A tile is TILE_ROWS rows of C, each one vector wide. It stays in registers for a
 so each step of k costs 7 loads and does 6 vector multiply-adds. To feed it at that rate, blocks of
 A and B are first packed: copied into the order in which the tile reads them. Packing also absorbs
 every stride and bfloat16, so the inner loop never meets either.
+
+With a small K, packing B and storing C are a large share of the time. The arithmetic is float32 for
+bfloat16 too, whose own instructions have twice the peak on some processors.
 """
 
 import numpy as np

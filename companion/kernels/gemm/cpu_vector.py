@@ -2,6 +2,8 @@
 
 Each value of B is used once, so packing it would only double the traffic. The speed is that of
 reading B, in the order in which it is stored and from several places at once.
+
+A second thread halves each run of reads, and gains little.
 """
 
 import numpy as np

@@ -2,6 +2,8 @@
 
 A block owns only ROWS × 32 values of C, and its eight warps share out K. That gives a batch of 64,
 or one row, enough threads. It reads any view as it is, so the whole product is a single launch.
+
+The price of reading any view is loads of 4 bytes.
 """
 
 from typing import Any

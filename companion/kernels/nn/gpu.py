@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from companion.hardware import cuda
+from companion.hardware.launch import Words
 from companion.hardware.ptx import as_pointer
 from companion.hardware.queue import Queue
 from companion.kernels.nn import jobs
@@ -52,6 +53,7 @@ def prepare(call: Call, job: np.ndarray) -> Callable[[Queue], None]:
     """The launch reads `job` afresh, so its addresses may change."""
     (function, blocks, threads, _, shared_bytes), bounds = plan(call)
     launched = alone(call.kernel, function, *bounds)
+    places = jobs.address_places(call.kernel, len(job))
     return lambda queue: queue.launch(
-        launched, blocks, threads, tuple(job.tolist()), shared_bytes=shared_bytes
+        launched, blocks, threads, Words(job.tolist(), places), shared_bytes=shared_bytes
     )

@@ -2,6 +2,8 @@
 
 A cooperative launch has all its blocks on the chip at once, so they can wait for each other. That
 grid barrier does what the end of a launch did: the next op sees all that the last one wrote.
+
+A CUDA graph is faster still: it pays no grid barrier, and is not held to two blocks on each SM.
 """
 
 from collections.abc import Callable

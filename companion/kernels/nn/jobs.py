@@ -121,6 +121,15 @@ def places_of(kernel: Kernel) -> Mapping[str, int]:
     return places
 
 
+def address_places(kernel: Kernel, length: int) -> list[int]:
+    """Of every address in a job of that length."""
+    places: list[int] = []
+    for kind, place in zip(_kinds(kernel).values(), places_of(kernel).values(), strict=True):
+        if kind in (Operand, Address, Values):
+            places += range(place, length if kind is Values else place + 1, OPERAND_WORDS)
+    return places
+
+
 class Packed(NamedTuple):
     words: list[int]
     address_places: list[int]  # of the result and each operand, which hold offsets in its buffer

@@ -152,7 +152,7 @@ def check_size(plan: Plan, outline: Outline) -> None:
 
 def _run_pass(op: int, x: tuple, plan: Plan, outline: Outline) -> Trace:
     total = x[0].dtype
-    # Slots start as rubbish, as on a GPU, so a result that depended on one would be wrong.
+    # Slots start uninitialised, as on a GPU, so a result that depended on one would be wrong.
     slots = np.full(SLOTS, np.nan if total.kind == "f" else 77, total)
     touched = np.zeros((2, SLOTS), bool)
     partials = np.empty((outline.outputs, plan.grid[1]), total)

@@ -23,7 +23,7 @@ def in_range(cell: Any, length: int) -> Any:
 
 
 @inlined
-def take_in(reduction: int, totals: Array, at: Any, value: Any) -> None:
+def accumulate(reduction: int, totals: Array, at: Any, value: Any) -> None:
     if reduction == REPLACE:
         totals[at] = value
     else:

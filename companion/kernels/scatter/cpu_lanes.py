@@ -12,7 +12,7 @@ from companion.hardware.cpu import compiled, inlined
 from companion.hardware.floats import narrow, widen
 from companion.hardware.vector import prefetch_line
 from companion.kernels.combining import AMAX, AMIN, MEAN, PROD, REPLACE, SUM
-from companion.kernels.scatter.cpu_cells import compact, empty_table, in_range, take_in
+from companion.kernels.scatter.cpu_cells import accumulate, compact, empty_table, in_range
 
 Array = np.ndarray
 AHEAD = 8  # updates between asking for a cell's lanes and needing them
@@ -34,7 +34,7 @@ def update_as(reduction: int, totals: Array, index: Array, src: Array, counts: A
                 continue
             for step in range(run):
                 lane = np.uintp(first + step)
-                take_in(reduction, totals, (cell, lane), src[j, lane])
+                accumulate(reduction, totals, (cell, lane), src[j, lane])
             if len(counts):
                 counts[cell, first] += 1
     return skipped

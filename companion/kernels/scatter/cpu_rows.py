@@ -15,7 +15,13 @@ from companion.hardware.cpu import as_dense, compiled, inlined
 from companion.hardware.floats import narrow, widen
 from companion.hardware.vector import prefetch_line
 from companion.kernels.combining import AMAX, AMIN, MEAN, PROD, REPLACE, SUM
-from companion.kernels.scatter.cpu_cells import compact, empty_table, floor_mean, in_range, take_in
+from companion.kernels.scatter.cpu_cells import (
+    accumulate,
+    compact,
+    empty_table,
+    floor_mean,
+    in_range,
+)
 
 Array = np.ndarray
 
@@ -31,7 +37,7 @@ def update_one(
     """The inner step. Gives True if the index is out of range, and nothing was done."""
     if not in_range(cell, len(totals)):
         return True
-    take_in(reduction, totals, np.uintp(cell), value)
+    accumulate(reduction, totals, np.uintp(cell), value)
     if counted:
         counts[np.uintp(cell)] += 1
     return False

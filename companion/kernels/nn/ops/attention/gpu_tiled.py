@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from companion.hardware.cuda import cuda, device_function
+from companion.hardware.cuda import compute_capability, cuda, device_function
 from companion.hardware.limits import ALL_LANES, WARP
 from companion.hardware.ptx import as_pointer, each, start_of, sync_warp
 from companion.hardware.tensor_cores import (
@@ -56,8 +56,7 @@ await_copies = awaiting_all_but(0)
 
 
 def can_run() -> bool:
-    """Whether this GPU has the instructions. One that does not say is the emulator, which has."""
-    return tuple(getattr(cuda.get_current_device(), "compute_capability", (8, 0))) >= (8, 0)
+    return compute_capability() >= (8, 0)
 
 
 def shared_bytes(tiling: Tiling, row_bytes: int) -> int:
