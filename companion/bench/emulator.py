@@ -69,11 +69,11 @@ def _against_numba(_: Rig) -> Case:
 
 
 def _ten_times(_: Rig) -> Case:
-    kernel, rival = load(IN_CPP), "a tenth of it, 12 times"
+    kernel, baseline = load(IN_CPP), "a tenth of it, 12 times"
     small, large = BlockSum(kernel, 400), BlockSum(kernel, 4000)
-    calls: dict[str, Any] = {"tuned": large, rival: lambda: [small() for _ in range(12)]}
-    checks = {"tuned": large.is_right, rival: small.is_right}
-    return Case(calls, lambda name: checks[name](), large.x.size, large.x.nbytes, 1, rival)
+    calls: dict[str, Any] = {"tuned": large, baseline: lambda: [small() for _ in range(12)]}
+    checks = {"tuned": large.is_right, baseline: small.is_right}
+    return Case(calls, lambda name: checks[name](), large.x.size, large.x.nbytes, 1, baseline)
 
 
 def _loading(_: Rig) -> Case:

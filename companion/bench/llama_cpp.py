@@ -1,4 +1,4 @@
-"""llama.cpp as a rival: our model as a GGUF file, and `llama-bench` to time it."""
+"""llama.cpp as a baseline: our model as a GGUF file, and `llama-bench` to time it."""
 
 import json
 import shutil

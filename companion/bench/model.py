@@ -81,19 +81,25 @@ def _case(
     return Case(contenders, is_right, moved, moved, target, against, by_wall_clock=True)
 
 
-def _transformers_step(rig: Rig, library: Any, dtype: str, length: int) -> Call:
-    torch, model = rig.peers["PyTorch"], full_size()
-    sizes, device = model.config, "cuda" if rig.device == "gpu" else "cpu"
+def as_transformers(model: Model, rig: Rig, library: Any, dtype: str) -> Any:
+    """The same weights, which must be tied, in that library's Llama."""
+    torch, sizes = rig.peers["PyTorch"], model.config
     config = library.LlamaConfig(
         vocab_size=sizes.vocabulary, hidden_size=sizes.width, intermediate_size=sizes.hidden,
         num_hidden_layers=sizes.layers, num_attention_heads=sizes.heads,
         num_key_value_heads=sizes.shared_heads, rms_norm_eps=sizes.eps, rope_theta=sizes.rope_base,
-        tie_word_embeddings=True,
+        max_position_embeddings=sizes.context, tie_word_embeddings=True,
     )  # fmt: skip
-    with torch.device(device):
+    with torch.device("cuda" if rig.device == "gpu" else "cpu"):
         peer = library.AutoModelForCausalLM.from_config(config, dtype=getattr(torch, dtype)).eval()
     weights = {name: torch.from_numpy(x.astype(np.float32)) for name, x in model.weights.items()}
     peer.load_state_dict(weights | {HEAD: weights[EMBEDDING]})
+    return peer
+
+
+def _transformers_step(rig: Rig, library: Any, dtype: str, length: int) -> Call:
+    torch, peer = rig.peers["PyTorch"], as_transformers(full_size(), rig, library, dtype)
+    device = peer.device
     token = torch.tensor([[7]], device=device)
     with torch.inference_mode():
         past = peer(
@@ -151,9 +157,9 @@ def against_llama_cpp(quantize: str | None, is_prefill: bool, rig: Rig) -> Case:
 
     timers = {"tuned": time_us}
     if llama_cpp.is_installed():
-        rival = llama_cpp.LlamaBench(model, rig.threads or 1)
+        baseline = llama_cpp.LlamaBench(model, rig.threads or 1)
         sizes = (LONG_PROMPT, 0, 0) if is_prefill else (0, DECODED, LONG_PROMPT)
-        timers[rival.name] = partial(rival.time_us, *sizes)
+        timers[baseline.name] = partial(baseline.time_us, *sizes)
     count = sum(x.size for name, x in model.weights.items() if name != EMBEDDING)
     flops, moved = (2 * count * LONG_PROMPT, 0) if is_prefill else (0, DECODED * model.weight_bytes)
     target = 0.9 if is_prefill else 1
@@ -168,7 +174,7 @@ def against_llama_cpp(quantize: str | None, is_prefill: bool, rig: Rig) -> Case:
     )
 
 
-def _races_with_llama_cpp() -> Suite:
+def _llama_cpp_cases() -> Suite:
     names = {True: f"prefill of {LONG_PROMPT}", False: f"{DECODED} tokens after {LONG_PROMPT}"}
     return {
         f"{form}, {name}": partial(against_llama_cpp, quantize, is_prefill)
@@ -178,7 +184,7 @@ def _races_with_llama_cpp() -> Suite:
 
 
 def against_reading(rig: Rig) -> Case:
-    """The rival is the kernel that finds the ceiling, on as many bytes as the weights have."""
+    """The baseline is the kernel that finds the ceiling, on as many bytes as the weights have."""
     threads, model = rig.threads or 1, full_size()
     vectors = model.weight_bytes // VECTOR_BYTES // STREAMS // threads
     shares = np.ones((threads, STREAMS, vectors * VECTOR_BYTES // 4), np.float32)
@@ -261,5 +267,5 @@ def suite(device: str) -> Suite:
         f"{ONE_TOKEN}, after {LONG_CONTEXT:,}": partial(against_transformers, LONG_CONTEXT, None),
     }
     cases |= {f"{ONE_TOKEN}, against memory": against_reading} if device == "cpu" else {}
-    cases |= _races_with_llama_cpp() if device == "cpu" else {}
+    cases |= _llama_cpp_cases() if device == "cpu" else {}
     return cases | profile(device) | switches(device) | small_switches(device)

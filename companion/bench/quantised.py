@@ -1,4 +1,4 @@
-"""The benchmark cases of quantised products, named M×N×K. The rival is our own bfloat16."""
+"""The benchmark cases of quantised products, named M×N×K. The baseline is our own bfloat16."""
 
 from functools import lru_cache, partial
 from typing import Any

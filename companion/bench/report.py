@@ -45,22 +45,24 @@ def _ratio(ratio: Ratio) -> str:
     return f"{ratio}, no difference" if ratio.within_noise else str(ratio)
 
 
+def verdict(measurement: Measurement) -> str:
+    if not (measurement.target and measurement.baseline):
+        return ""
+    is_met = measurement.ratio(measurement.baseline).value >= measurement.target
+    return f"{measurement.target:g} {'met' if is_met else 'MISSED'}"
+
+
 def _summary(measurement: Measurement, ceilings: Ceilings) -> list[str]:
-    ours_us, peer = measurement.median_us("tuned"), measurement.rival
+    ours_us, peer = measurement.median_us("tuned"), measurement.baseline
     share = ceilings.floor_us(measurement.flops, measurement.bytes_moved) / ours_us
     ratio = measurement.ratio(peer) if peer else None
-    target = ""
-    if measurement.target and ratio:
-        target = (
-            f"{measurement.target:g} {'met' if ratio.value >= measurement.target else 'MISSED'}"
-        )
     return [
         measurement.case,
         format_time(ours_us),
-        f"{share:.0%}",
+        f"{share:.0%}" if share else "",
         peer or "",
         _ratio(ratio) if ratio else "",
-        target,
+        verdict(measurement),
         format_time(measurement.host_us) if measurement.host_us else "",
     ]
 
@@ -85,7 +87,7 @@ def _variants(measurement: Measurement) -> list[list[str]]:
 def _section(run: Run, topic: str, ceilings: Ceilings) -> str:
     threads = ceilings.threads
     chosen = [each for each in run.measurements if (each.topic, each.threads) == (topic, threads)]
-    header = ["Case", "tuned", "Of ceiling", "Rival", "Rival ÷ tuned", "Target", "Host cost"]
+    header = ["Case", "tuned", "Of ceiling", "Baseline", "Baseline ÷ tuned", "Target", "Host cost"]
     variants = [row for each in chosen for row in _variants(each)]
     where = run.device_name + {None: "", 1: ", 1 thread"}.get(threads, f", {threads} threads")
     parts = [

@@ -38,7 +38,7 @@ class Measurement:
     flops: int
     bytes_moved: int
     times_us: Times
-    target: float | None = None  # the least ratio of the rival to "tuned"
+    target: float | None = None  # the least ratio of the baseline to "tuned"
     host_us: float | None = None  # on a GPU, what one call of "tuned" costs the CPU
     against: str | None = None  # the contender to compare with, if it is not the fastest peer
 
@@ -53,8 +53,10 @@ class Measurement:
         return min(filter(is_peer, self.times_us), key=self.median_us, default=None)
 
     @property
-    def rival(self) -> str | None:
+    def baseline(self) -> str | None:
         return self.against or self.fastest_peer
+
+    rival = baseline  # its released name
 
 
 @dataclass(frozen=True)

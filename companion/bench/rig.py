@@ -20,7 +20,7 @@ CHECKED = "tuned, checked"  # a contender that waits for the GPU, which a graph 
 class Rig(Protocol):
     device: str
     threads: int | None
-    peers: dict[str, Any]  # the importable rival libraries, by name
+    peers: dict[str, Any]  # the importable peer libraries, by name
 
     def name(self) -> str: ...
 
@@ -55,9 +55,9 @@ class Case:
     target: float | None = None
     against: str | None = None
     by_wall_clock: bool = False  # on a GPU too: each call is launched, and then waited for
-    limit_us: float | None = None  # for a target that is a time. It stands in as the rival
-    most_rounds: int = MAX_ROUNDS  # for a rival that takes seconds
-    timers: Mapping[str, Callable[[], float]] | None = None  # in µs, if a rival has its own clock
+    limit_us: float | None = None  # for a target that is a time. It stands in as the baseline
+    most_rounds: int = MAX_ROUNDS  # for a baseline that takes seconds
+    timers: Mapping[str, Callable[[], float]] | None = None  # in µs, in place of the rig's
 
 
 # A case is built only when its turn comes, so that one at a time is in memory.

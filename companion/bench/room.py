@@ -27,12 +27,12 @@ class Reading:
         return self.measurement.median_us("tuned") if self.measurement else None
 
     @property
-    def rival(self) -> str | None:
-        return self.measurement.rival if self.measurement else None
+    def baseline(self) -> str | None:
+        return self.measurement.baseline if self.measurement else None
 
     @property
     def ratio(self) -> Ratio | None:
-        return self.measurement.ratio(self.rival) if self.measurement and self.rival else None
+        return self.measurement.ratio(self.baseline) if self.measurement and self.baseline else None
 
 
 @dataclass(frozen=True)
@@ -112,13 +112,13 @@ def _cells(row: Row) -> list[str]:
         " / ".join(f"{each.ceilings.bytes_per_s / 1e9:,.0f}" for each in readings),
         " / ".join(f"{each.ceilings.flops_per_s / 1e9:,.0f}" for each in readings),
         " / ".join(format_time(each.time_us) if each.time_us else "–" for each in readings),
-        shorten(row.base.rival or ""),
+        shorten(row.base.baseline or ""),
         str(row.base.ratio or ""),
     ]
 
 
 def _spread(rows: Sequence[Row]) -> list[str]:
-    """Only like is compared with like: CPUs on one thread, and ratios to one rival."""
+    """Only like is compared with like: CPUs on one thread, and ratios to one baseline."""
     alike = [row.base for row in rows if row.base.ceilings.threads == 1]
     times = [each.time_us for each in alike if each.time_us]
     if len(times) < 2:
@@ -127,18 +127,20 @@ def _spread(rows: Sequence[Row]) -> list[str]:
         f"On one thread, tuned takes {format_time(min(times))} to {format_time(max(times))}: "
         f"a spread of {max(times) / min(times):.2f}× over {len(times)} files."
     ]
-    for rival in dict.fromkeys(each.rival for each in alike):
-        ratios = [ratio.value for each in alike if each.rival == rival and (ratio := each.ratio)]
-        if rival and len(ratios) > 1:
+    for baseline in dict.fromkeys(each.baseline for each in alike):
+        ratios = [
+            ratio.value for each in alike if each.baseline == baseline and (ratio := each.ratio)
+        ]
+        if baseline and len(ratios) > 1:
             lines.append(
-                f"Its ratio to {shorten(rival)} is {min(ratios):.2f}× to {max(ratios):.2f}×: "
+                f"Its ratio to {shorten(baseline)} is {min(ratios):.2f}× to {max(ratios):.2f}×: "
                 f"a spread of {max(ratios) / min(ratios):.2f}× over {len(ratios)} files."
             )
     return lines
 
 
 def room_report(rows: Sequence[Row], case: str, runs: Iterable[Run]) -> str:
-    header = ["#", "File", "Machine", "Threads", "GB/s", "GFLOP/s", "tuned", "Rival"]
+    header = ["#", "File", "Machine", "Threads", "GB/s", "GFLOP/s", "tuned", "Baseline"]
     body = [[str(place), *_cells(row)] for place, row in enumerate(rows, 1)]
     topics = _tally((each.topic for each in run.measurements) for run in runs)
     listed = ", ".join(f"{shorten(topic)} {count}" for topic, count in topics.most_common())
@@ -149,7 +151,7 @@ def room_report(rows: Sequence[Row], case: str, runs: Iterable[Run]) -> str:
         " In brackets: its 95% interval.",
         f"Files for each topic: {listed or 'none'}. To see another topic or case, use --case.",
     ]
-    grid = table([[*header, "Rival ÷ tuned"], *body])
+    grid = table([[*header, "Baseline ÷ tuned"], *body])
     return "\n".join(
         [
             f"### {as_text(shorten(case, 80)) or 'Ceilings'}",

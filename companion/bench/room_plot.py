@@ -31,7 +31,7 @@ _PANELS: dict[str, Callable[[Reading], float | None]] = {
     "Memory read, GB/s": lambda reading: reading.ceilings.bytes_per_s / 1e9,
     "Arithmetic, GFLOP/s": lambda reading: reading.ceilings.flops_per_s / 1e9,
     "Time of tuned\n(left is faster)": lambda reading: reading.time_us,
-    "Rival ÷ tuned, with 95% interval\n(above 1, tuned wins)": (
+    "Baseline ÷ tuned, with 95% interval\n(above 1, tuned wins)": (
         lambda reading: ratio.value if (ratio := reading.ratio) else None
     ),
 }

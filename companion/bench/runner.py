@@ -21,6 +21,7 @@ from companion.bench import (
     reduce,
     scatter,
     super_kernel,
+    wall_clock,
 )
 from companion.bench.cpu import CpuRig
 from companion.bench.results import Run
@@ -29,6 +30,7 @@ from companion.progress import with_progress
 from companion.resources import PACKAGE
 
 SUITES = {
+    "wall-clock": wall_clock.suite,
     "gemm": gemm.suite,
     "scatter": scatter.suite,
     "reduce": reduce.suite,
@@ -55,6 +57,11 @@ def _commit() -> str | None:
 
 
 def _run_on(rig: Rig, topics: Sequence[str]) -> Run:
+    if "wall-clock" in topics and (missing := wall_clock.missing_peer(rig)):
+        if len(topics) == 1:
+            raise RuntimeError(f"the wall-clock cases race {missing}, which is not installed")
+        print(f"{missing} is not installed, so the wall-clock cases are left out.", file=sys.stderr)
+        topics = [topic for topic in topics if topic != "wall-clock"]
     return run_on(rig, {topic: SUITES[topic](rig.device) for topic in topics}, ROUNDS)
 
 

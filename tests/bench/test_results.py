@@ -3,15 +3,10 @@ import math
 
 import pytest
 
-from companion.bench import results
-from companion.bench.report import report
+from companion.bench import figures, results
 from companion.bench.runner import SUITES
-from companion.resources import PACKAGE
 
 RUN = results.recorded("gemm")
-RECORDINGS = [
-    (topic, device) for topic in SUITES for device in ("cpu", "gpu") if SUITES[topic](device)
-]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -75,9 +70,14 @@ def test_a_bad_value_is_named(part, field, value, cause):
         results.Run.from_json(json.dumps(fields))
 
 
-@pytest.mark.parametrize(("topic", "device"), RECORDINGS)
-def test_the_recordings_cover_the_suite_and_the_docs_show_them(topic, device):
+@pytest.mark.parametrize(("topic", "device"), figures.RECORDINGS)
+def test_the_recordings_cover_the_suite(topic, device):
     run = results.recorded(topic, device)
     assert {each.case for each in run.measurements} == set(SUITES[topic](device))
     assert run.commit
-    assert report(run) in (PACKAGE.parent / "docs/performance.md").read_text("utf-8")
+
+
+def test_the_docs_show_the_recordings():
+    assert figures.PAGE.read_text("utf-8") == figures.page(), (
+        "run `python -m companion.bench.figures`"
+    )

@@ -121,7 +121,7 @@ def test_markup_in_a_name_is_shown_as_it_was_written(no_plot, capsys, name):
     assert main(["compare", "*.json"]) == 0
     parts = [x for block in markdown.parse(capsys.readouterr().out) for x in block.children or ()]
     assert {part.type for part in parts} == {"text", "softbreak"}
-    # The heading, each row's machine and rival, the note on that rival, and the list of topics.
+    # The heading, each row's machine and baseline, the note on that, and the list of topics.
     assert sum(name in part.content for part in parts) == 7
 
 
