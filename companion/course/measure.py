@@ -53,7 +53,9 @@ def one_thread() -> Iterator[None]:
 
 
 @dataclass(frozen=True, repr=False)
-class Race:
+class Timings:
+    """A table of each function's time, and its ratio to the baseline, which is the first."""
+
     times_us: Times
 
     def _rows(self) -> list[tuple[str, str, str]]:
@@ -85,20 +87,23 @@ class Race:
         )
 
 
-def race(calls: Mapping[str, Call]) -> Race:
+def benchmark(calls: Mapping[str, Call]) -> Timings:
     """Time functions of no arguments against the first, in turns, on one thread, after warm-up."""
     if not isinstance(calls, Mapping) or not calls:
-        raise TypeError('race takes a dict of names and functions, as in {"sum": lambda: x.sum()}')
+        raise TypeError('give a dict of names and functions, as in {"sum": lambda: x.sum()}')
     for name, call in calls.items():
         if not callable(call):
             raise TypeError(f"{name!r} is a result, not a function; put `lambda:` before the call")
     times: Times = {name: [] for name in calls}
-    laps = {f"Timing round {done + 1} of {RACE_ROUNDS}": 2 for done in range(0, RACE_ROUNDS, 2)}
+    steps = {f"Timing round {done + 1} of {RACE_ROUNDS}": 2 for done in range(0, RACE_ROUNDS, 2)}
     with one_thread():
-        for _, rounds in with_progress(laps):
+        for _, rounds in with_progress(steps):
             for name, series in race_on_cpu(calls, rounds).items():
                 times[name] += series
-    return Race(times)
+    return Timings(times)
+
+
+race, Race = benchmark, Timings  # the names that saved notebooks use
 
 
 class Results(NamedTuple):

@@ -21,8 +21,9 @@ Click the cell below and press **Shift+Enter**. The first run compiles two kerne
 # %%
 import numpy as np
 
-from companion.course import check, cuda, race, simulate
+from companion.course import check, cuda, simulate
 from companion.course import start_here as lesson
+from companion.course.measure import benchmark
 
 lesson.check_set_up()
 
@@ -40,15 +41,32 @@ lesson.try_a_slider()
 
 Each lesson takes about an hour. You read a merged change, predict its effect, build it, break it, measure it and review it. Then you learn what the real reviewers said. We call the project under review **upstream**.
 
-| Lesson | Project | The reviewer's question |
-|:-|:-|:-|
-| [01 Strided GEMM](01-strided-gemm.ipynb) | PaddlePaddle | What does a hidden copy cost? |
-| [02 Hit counts](02-hit-counts.ipynb) | CANN | Is this work safe to skip? |
-| [03 Launch shapes](03-launch-shapes.ipynb) | PaddlePaddle | Are the GPU's threads busy? |
-| [04 Fusion dispatch](04-fusion-dispatch.ipynb) | llama.cpp | Did this refactor change anything? |
-| [05 Super kernels](05-super-kernels.ipynb) | CANN | Do these tests test the change? |
+**Part I** is a complete course of one day, and all of its code is Python.
 
-Then [06](06-real-model.ipynb) asks what all five buy in a language model, and [07](07-review-exam.ipynb) is an exam. That is Part I. Part II, from [08](08-races.ipynb) on, reviews changes in CUDA C++ and Triton.
+| Lesson | Project | The reviewer's question | Needs first |
+|:-|:-|:-|:-|
+| [01 Strided GEMM](01-strided-gemm.ipynb) | PaddlePaddle | What does a hidden copy cost? | 00 |
+| [02 Hit counts](02-hit-counts.ipynb) | CANN | Is this work safe to skip? | 00 |
+| [03 Launch shapes](03-launch-shapes.ipynb) | PaddlePaddle | Are the GPU's threads busy? | 00 |
+| [04 Fusion dispatch](04-fusion-dispatch.ipynb) | llama.cpp | Did this refactor change anything? | 00 |
+| [05 Super kernels](05-super-kernels.ipynb) | CANN | Do these tests test the change? | 04 |
+| [06 A real model](06-real-model.ipynb) | Ours | What do those five buy in a language model? | 04, 05 |
+| [07 Review exam](07-review-exam.ipynb) | Ours | Which of ten new patches should be merged? | 01 to 05 |
+"""
+
+# %% [markdown] tags=["slide"]
+"""
+**Part II** reviews recent pull requests in the languages in which they arrive, CUDA C++ and Triton. It needs no GPU either.
+
+| Lesson | Project | The reviewer's question | Needs first |
+|:-|:-|:-|:-|
+| [08 Races](08-races.ipynb) | llama.cpp | Can two threads collide? | 00, 03 |
+| [09 Memory traffic](09-memory-traffic.ipynb) | llama.cpp | What does this access pattern cost? | 08 |
+| [10 Triton offsets](10-triton-offsets.ipynb) | Dion | Does it still work on a huge tensor? | 01, 08 |
+| [11 Quantised weights](11-quantised-weights.ipynb) | llama.cpp | Is this bit trick right for every input? | 06, 08 |
+| [12 Attention](12-attention.ipynb) | llama.cpp | Can a 16-bit sum overflow? | 06, 08 |
+| [13 Second exam](13-second-exam.ipynb) | Ours | Which of ten more should be merged? | 08 to 12 |
+| [14 Your own review](14-your-own-review.ipynb) | Yours | What does the evidence say about a real pull request? | 08 to 10 |
 """
 
 # %% [markdown]
@@ -151,7 +169,7 @@ Faster arithmetic would do nothing for the kernels on the slope. Near the bend, 
 
 ## How timings mislead · minute 15
 
-`race` times functions against the first one. The range in brackets is its doubt about the ratio, to which we will come back.
+`benchmark` times several functions, and compares each with the first, which is the **baseline**. The range in brackets shows how uncertain that ratio is, and we will come back to it.
 
 **The size decides.** Both of these do 16 million additions, but the second repeats one small piece 256 times. Predict which is faster.
 """
@@ -159,7 +177,7 @@ Faster arithmetic would do nothing for the kernels on the slope. Near the bend, 
 # %% tags=["slide"]
 x, y, out = np.random.default_rng(0).random((3, 256, 65_536), np.float32)
 
-race(
+benchmark(
     {
         "every row": lambda: [np.add(x[i], y[i], out=out[i]) for i in range(256)],
         "one row, 256 times": lambda: [np.add(x[0], y[0], out=out[0]) for i in range(256)],
@@ -170,11 +188,11 @@ race(
 """
 A benchmark that repeats a small input measures the cache, not memory. Ask what size the real caller uses.
 
-**The allocation is timed too.** The operating system must clear a large new array before handing it over. A patch can look faster only because its benchmark reuses an output, and the rival's does not.
+**The allocation is timed too.** The operating system must clear a large new array before handing it over. A patch can look faster only because its benchmark reuses an output, and the baseline's does not.
 """
 
 # %%
-race({"into an old array": lambda: np.add(x, y, out=out), "into a new one": lambda: x + y})
+benchmark({"into an old array": lambda: np.add(x, y, out=out), "into a new one": lambda: x + y})
 
 # %% [markdown]
 """
@@ -199,11 +217,11 @@ for call in 1, 2, 3:
 
 # %% [markdown]
 """
-**Nothing takes the same time twice.** Other programs interrupt, and the clock speed drifts. So `race` warms up, and lets the rivals take turns for 16 rounds. It gives the median of the rounds' ratios, and an interval that should hold the true ratio 19 times in 20. Here a function races itself. Run it a few times. Timings vary and counts do not, so this course grades your kernels by counts.
+**Nothing takes the same time twice.** Other programs interrupt, and the clock speed drifts. So `benchmark` warms up, and lets the functions take turns for 16 rounds. It gives the median of the rounds' ratios, and an interval that should hold the true ratio 19 times in 20. Here a function is timed against itself. Run it a few times. Timings vary and counts do not, so this course grades your kernels by counts.
 """
 
 # %% tags=["slide"]
-race({"this": lambda: x.sum(), "exactly the same": lambda: x.sum()})
+benchmark({"this": lambda: x.sum(), "exactly the same": lambda: x.sum()})
 
 # %% [markdown]
 """
@@ -310,7 +328,7 @@ check("start.first-kernel", scale_and_add)
 
 Arrays passed to a kernel live in **global memory**, which is large and slow. Each block also has a little fast **shared memory**, which only its own threads can see. They load a piece of the input into it once, as a **tile**, and all use that.
 
-Warps run in no fixed order, so a thread may read a place before its neighbour has filled it. That is a **race**. `cuda.syncthreads()` is a **barrier**: no thread of the block passes until all have arrived. Keep it outside any `if` that some threads skip.
+Warps run in no fixed order, so a thread may read a place before its neighbour has filled it. That is a **race condition**, or race for short. `cuda.syncthreads()` is a **barrier**: no thread of the block passes until all have arrived. Keep it outside any `if` that some threads skip.
 """
 
 # %% [markdown] tags=["slide"]
@@ -340,6 +358,11 @@ values
 Without the barrier, the values are still right, and the emulator reports a race all the same. It asks what *could* happen, not what did. On a GPU such a kernel can pass its tests for years, and fail when a block grows past one warp. (`cuda.syncwarp()`, in the report, is a barrier for one warp alone.)
 </details>
 
+Part II returns to this kernel's two subjects: to race conditions in [08 · Races](08-races.ipynb), and to what a tile costs in [09 · Memory traffic](09-memory-traffic.ipynb).
+"""
+
+# %% [markdown]
+"""
 **Exercise 6.** Compute `out[i] = x[i + 1] - x[i]`; `out` is one shorter than `x`. Done directly, that loads each value twice. Your budget is one load from `x` for each value, plus one for each block. Blocks have 8 threads, and there is a thread for every value of `x`.
 
 <details><summary>Hint 1: a question</summary>

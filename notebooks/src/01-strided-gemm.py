@@ -10,7 +10,7 @@ In this hour you will answer that question, and find what else the review missed
 - predict when an extra copy matters;
 - choose the inputs that break a matrix kernel.
 
-It builds on bytes, FLOPs and `race`, from [00 · Start here](00-start-here.ipynb). If you get stuck, there is a [solved copy](solutions/01-strided-gemm.ipynb).
+It builds on bytes, FLOPs and `benchmark`, from [00 · Start here](00-start-here.ipynb). If you get stuck, there is a [solved copy](solutions/01-strided-gemm.ipynb).
 """
 
 # %%
@@ -19,8 +19,9 @@ from functools import partial
 import numpy as np
 
 from companion import gemm
-from companion.course import check, race
+from companion.course import check
 from companion.course import strided_gemm as lesson
+from companion.course.measure import benchmark
 
 rng = np.random.default_rng(0)
 
@@ -225,6 +226,8 @@ Reshaping `c` to M×ldc is tempting, and fails. The last row has no gap after it
 # %% [markdown]
 """
 Right or wrong, here is where your own stores land. Run this again after each edit.
+
+Python's integers cannot overflow, but in a GPU kernel `i * ldc` is often a 32-bit product, which wraps round on a large enough array. [10 · Triton offsets](10-triton-offsets.ipynb) reviews such a bug.
 """
 
 # %%
@@ -250,7 +253,7 @@ Which branches, loop rounds and leftovers does the friendly case never reach?
 </details>
 <details><summary>Hint 2: the idea</summary>
 
-0 and 1 hide faults, and so do round sizes. Try a gap, an N that is not a multiple of 4, a K longer than one chunk, other values of alpha and beta, and a C that holds rubbish.
+0 and 1 hide faults, and so do round sizes. Try a gap, an N that is not a multiple of 4, a K longer than one chunk, other values of alpha and beta, and an uninitialised C, such as one full of NaN.
 </details>
 <details><summary>Hint 3: an outline</summary>
 
@@ -285,7 +288,7 @@ The reviewer asked: **for the same M, N and K, is a strided C as fast as a dense
 def strided_against_dense(k, strategy):
     a, b = rng.random((1024, k), np.float32), rng.random((k, 1024), np.float32)
     dense, band = np.zeros((1024, 1024), np.float32), np.zeros((1024, 1088), np.float32)[:, :1024]
-    return race(
+    return benchmark(
         {
             "dense": lambda: gemm(a, b, dense, strategy=strategy),
             "strided": lambda: gemm(a, b, band, strategy=strategy),
@@ -352,7 +355,7 @@ def step_with(strategy):
     return lambda: gru_step(gates.copy(), state, *weights, strategy)
 
 
-race({strategy: step_with(strategy) for strategy in ("scratch_copy", "merged", "tuned")})
+benchmark({strategy: step_with(strategy) for strategy in ("scratch_copy", "merged", "tuned")})
 
 # %% [markdown] tags=["slide"]
 """
@@ -431,7 +434,7 @@ lesson.inner_loop("cpu")
 
 # %% [markdown]
 """
-A GPU climbs the same ladder. First each thread computes one result from global memory. Then each block loads tiles into shared memory, as you did in lesson 00. Finally each thread keeps 8×8 results in registers, and loads 16 bytes at a time. PyTorch's product here is cuBLAS, NVIDIA's own library.
+A GPU climbs the same ladder. First each thread computes one result from global memory. Then each block loads tiles into shared memory, as you did in lesson 00. Finally each thread keeps 8×8 results in registers, and loads 16 bytes at a time. PyTorch's product here is cuBLAS, NVIDIA's own library. How a tile is laid out in shared memory matters too, and [09 · Memory traffic](09-memory-traffic.ipynb) shows why.
 """
 
 # %%
@@ -439,7 +442,7 @@ lesson.plot_steps("gpu")
 
 # %% [markdown]
 """
-**Stretch.** Compute C = A·B, all 2-D, in 4×4 tiles. A tile may load at most 8 values from `a` and `b` for each step of K, and keeps none for the next tile. M and N need not be multiples of 4, and `c` starts full of rubbish. Here `a` and `b` count their loads, so they offer only `.shape` and square brackets; slices are fine.
+**Stretch.** Compute C = A·B, all 2-D, in 4×4 tiles. A tile may load at most 8 values from `a` and `b` for each step of K, and keeps none for the next tile. M and N need not be multiples of 4, and `c` is uninitialised, so do not read it. Here `a` and `b` count their loads, so they offer only `.shape` and square brackets; slices are fine.
 
 <details><summary>Hint 1: a question</summary>
 

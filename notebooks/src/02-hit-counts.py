@@ -87,7 +87,7 @@ check("counts.table", needs_counts)
 
 # %% [markdown] tags=["solution"]
 """
-**Why.** To show that work is dead, list its readers. A mean reads the count to divide. Leaving self out reads it to spot the first hit. Nothing else does.
+**Why.** To show that some work is safe to skip, list everything that reads its result. A mean reads the count in order to divide. Leaving self out reads it in order to recognise the first hit. Nothing else does.
 
 | | With self | Without |
 |:-|:-|:-|
@@ -269,7 +269,7 @@ for start in np.float16([5]), np.float16([2048]):
 
 # %% [markdown]
 """
-A float16 has 11 significant bits, so from 2048 upwards it holds only even numbers. 2049 rounds back to 2048, twice. A bfloat16 has 8, and stalls at 256. A test with small numbers, or a loose tolerance, sees none of this.
+A float16 has 11 significant bits, so from 2048 upwards it holds only even numbers. 2049 rounds back to 2048, twice. A bfloat16 has 8, and stalls at 256. A test with small numbers, or a loose tolerance, sees none of this. A 16-bit sum can overflow as well as stall, as it does in [12 · Attention](12-attention.ipynb).
 
 **Exercise 6.** Write the missing test. It is given a function `scatter(row, index, src, reduce, include_self=True)`, which returns a new row of `row`'s type. Use `assert`, and make a bfloat16 row with `np.array([1, 2], bfloat16)`. Your test must accept the correct kernel, and reject six wrong ones: the two above, and four other careless elisions.
 
@@ -392,8 +392,11 @@ lesson.inner_loop()
 
 # %% [markdown]
 """
-On a GPU, two threads may hit one cell at once, so each update is **atomic**: its read and write cannot be interleaved with another's. Atomics are cheaper in shared memory. So where every cell must be visited anyway, a block loads a chunk of the row there, with its counters. That is why the GPU's out-of-place cases barely notice them.
+On a GPU, two threads may hit one cell at once, which would be a race condition ([08 · Races](08-races.ipynb) is about those). So each update is **atomic**: its read and write cannot be interleaved with another's. Atomics are cheaper in shared memory. When every cell must be visited anyway, a block therefore loads a chunk of the row there, and keeps its counters there too. That is why the counters cost so little in the GPU's out-of-place cases.
+"""
 
+# %% [markdown]
+"""
 **Stretch.** Write step 2: a mean that includes self, with at most three writes to `counts` for each update. Nothing else may grow with the width of the row either, so make no array of that length, and no loop over its cells.
 
 <details><summary>Hint 1: a question</summary>
@@ -455,5 +458,5 @@ for name, evidence in ("their own clue", clue), ("the mean over friends", averag
 - Ask which cost grows with the width and which with the work; then ask who has that shape.
 - Test 16-bit kernels with numbers that 16 bits cannot add.
 
-Next: [03 · Launch shapes](03-launch-shapes.ipynb), where the same work runs 15 times faster for being dealt out differently.
+Next: [03 · Launch shapes](03-launch-shapes.ipynb), where the same work runs 15 times faster when it is divided among the threads differently.
 """

@@ -2,12 +2,12 @@
 """
 # 04 · Fusion dispatch
 
-llama.cpp runs language models, and its GPU code saves time by **fusing**: doing several operations in one kernel. [Pull request 22468](https://github.com/ggml-org/llama.cpp/pull/22468) tidied the code that decides when to fuse. It touches 700 lines, and claims to change one thing. Nobody can check that by reading.
+llama.cpp runs language models, and its GPU code saves time by **fusion**: doing several operations in one kernel. [Pull request 22468](https://github.com/ggml-org/llama.cpp/pull/22468) is a refactor of the code that decides when to fuse. It touches 700 lines, and claims to change only one piece of behaviour. Nobody can check that claim by reading alone.
 
 In this hour you will learn to:
 
-- predict what a fusion gains, from bytes;
-- list the conditions that make one safe;
+- predict a fusion's speed-up by counting bytes;
+- list the conditions that make a fusion safe;
 - show by a test that a refactor changed no decision.
 
 It builds on [00 · Start here](00-start-here.ipynb). If you get stuck, there is a [solved copy](solutions/04-fusion-dispatch.ipynb).
@@ -25,9 +25,14 @@ from companion.course import fusion_dispatch as lesson
 """
 ## The change · minute 0
 
-A model is first written down as a **graph**: a list of **nodes**, each of which applies one **op** to earlier **tensors** (arrays), its **operands**. Nothing runs yet. This graph is found in most language models. `rms_norm` divides each row by its root mean square, `w` weights the columns, and the **residual**, a result kept from an earlier layer, is added.
+Before a model runs, it is written down as a **graph**, which is a list of **nodes**. Each node applies one operation, or **op**, to some **tensors** (arrays), which are its **operands**. An operand is either an input to the graph or the result of an earlier node.
 
-Unfused, each node is one launch, which reads its operands from memory and writes its result back.
+The graph below is found in most language models. `rms_norm` divides each row of `x` by its root mean square. Multiplying by `w` gives each column a weight. The last op adds the **residual**, a result that was kept from an earlier layer.
+"""
+
+# %% [markdown] tags=["slide"]
+"""
+Building a graph computes nothing. `g.compile` takes a list of the results that you want, which are the graph's **outputs**, and plans the launches. Without fusion, each node is one launch, which reads its operands from memory and writes its result back.
 """
 
 # %% tags=["slide"]
@@ -39,7 +44,9 @@ g.compile([y], fuse=False)
 
 # %% [markdown] tags=["slide"]
 """
-A fused kernel does all three to each value while it has it in hand, so the two **intermediate** results never reach memory. A run of ops that has such a kernel is a **pattern**. Choosing a kernel and launching it is a **dispatch**.
+The results of the norm and of the multiplication are **intermediates**: they exist only so that the next node can read them. A fused kernel does all three ops on a value before it stores anything, so the intermediates are never written to memory.
+
+A sequence of ops for which there is a fused kernel is called a **pattern**. Choosing a kernel for some nodes and launching it is a **dispatch**. With fusion on, this graph needs only one.
 """
 
 # %% tags=["slide"]
@@ -47,13 +54,15 @@ g.compile([y], fuse=True)
 
 # %% [markdown] tags=["slide"]
 """
-Upstream had a branch for each pattern inside its main loop. The patch moves them all into one function. Here it is in our Python, where `walk` holds the nodes and the launches so far. `walk.match` gives the number of nodes from `i` on that a pattern can fuse, or 0. A node `is_free` if it is only a view, such as a reshape.
+Upstream's main loop goes through the nodes in order, and it used to hold a branch for each pattern. The patch moves all of those branches into one function, `try_fuse`. We keep the patterns in an ordered list, the **pattern table**.
 
-| Ours | Upstream's |
-|:-|:-|
-| `try_fuse` | `ggml_cuda_try_fuse`, whose branches we keep as an ordered list, the **table** |
-| `walk.match` | `ggml_can_fuse`, and each pattern's own conditions |
-| `walk.fuses` | True, unless the environment variable `GGML_CUDA_DISABLE_FUSION` forbids it |
+Here are the loop and the new function in our Python. `walk` holds the graph's nodes and the launches made so far. A node `is_free` if it is only a view, such as a reshape, which needs no launch.
+
+| Ours | Upstream's | Meaning |
+|:-|:-|:-|
+| `try_fuse` | `ggml_cuda_try_fuse` | Tries each pattern at node `i` |
+| `walk.match` | `ggml_can_fuse`, and each pattern's own conditions | How many nodes, from `i` on, the pattern can fuse; 0 if it does not fit |
+| `walk.fuses` | The environment variable `GGML_CUDA_DISABLE_FUSION` | True, unless that variable disables fusion |
 """
 
 # %% tags=["slide"]
@@ -64,9 +73,9 @@ lesson.try_fuse()
 
 # %% [markdown]
 """
-The one change that the author intends is to that variable. It used to disable fusion whenever it was set; now its value is read.
+The author intends only one change of behaviour. Setting `GGML_CUDA_DISABLE_FUSION` to anything, even to 0, used to disable fusion. Now the code reads the variable's value.
 
-**Exercise 1.** On what you have seen so far: `"approve"` or `"request changes"`?
+**Exercise 1.** On what you have seen so far, would you `"approve"` or `"request changes"`?
 """
 
 # %%
@@ -77,9 +86,12 @@ check("fusion.first-verdict", first_verdict)
 """
 ## Predict · minute 9
 
-Above, fusing cut seven large reads and writes to three. These ops are memory-bound, so that predicts a gain of 7 ÷ 3.
+Count the large arrays that the first graph moves, leaving out `w`, which is a single row. Unfused, the norm reads one array and writes one, and so does the multiplication. The addition reads two and writes one, which makes seven in all. The fused kernel reads `x` and `residual` and writes `y`, which makes three. These ops are memory-bound, so we predict a speed-up of 7 ÷ 3.
+"""
 
-**Exercise 2.** `silu` is an **activation**: a simple function applied to each value. `a` and `b` are large arrays of one size. How many arrays of that size does `silu(a) * b` read and write, *unfused*?
+# %% [markdown]
+"""
+**Exercise 2.** `silu` is an **activation function**: a simple non-linear function that is applied to each value. `a` and `b` are large arrays of the same size. *Without* fusion, how many arrays of that size does `silu(a) * b` move? Count each read and each write.
 """
 
 # %%
@@ -90,10 +102,10 @@ check("fusion.bytes", arrays_moved)
 """
 ## Explore · minute 12
 
-Fusing saves launches as well as bytes. Here is `x + b0 + b1 + ...` on a GPU.
+Fusion saves launches as well as bytes, and each launch has a fixed cost, however little work it does. The widget models both costs for a chain of additions, `x + b0 + b1 + ...`, on a GPU. The **addends** `b0`, `b1` and so on can each be as large as `x`, or a single row that is broadcast.
 
-1. On large arrays, can a longer chain ever gain 3×?
-2. With one row, where does the gain come from?
+1. On large arrays, can a longer chain ever reach a speed-up of 3×?
+2. When `x` has only one row, where does the speed-up come from?
 """
 
 # %% tags=["slide"]
@@ -103,15 +115,20 @@ lesson.explore_gain()
 """
 <details><summary>Compare your answers</summary>
 
-1. Only if the addends are small: n adds then move 2n arrays unfused, and 2 fused. With large ones it is 3n against n + 2.
-2. From launches. The bytes hardly matter.
+1. Yes, but only if the addends are small. Then n additions move 2n large arrays unfused, and 2 fused, so the speed-up approaches n. With large addends they move 3n arrays unfused and n + 2 fused, and that ratio is always below 3.
+2. It comes from making fewer launches. There are so few bytes that moving them takes almost no time.
 </details>
+"""
 
-Now step through the loop. Each turn tries the table from the top, and the first pattern that fits wins. A **token** is one piece of text, and one row. `glu(a, b)` is a single op for `silu(a) * b`.
+# %% [markdown] tags=["slide"]
+"""
+Now step through the dispatch loop. At each node it tries the pattern table from the top, and uses the first pattern that fits.
 
-1. Move `norm_mul` to the top. Is any result wrong? What is lost?
-2. Why does making node 1 an output stop the longer pattern?
-3. What fuses for one token, and not for eight?
+Two of the graphs come from a language model. Such a model reads text in pieces called **tokens**, and its tensors have one row for each token. `matmul` is a matrix product, and `glu(a, b)` is a single op that computes `silu(a) * b`.
+
+1. Move `norm_mul` to the top of the table. Is any result wrong? What is lost?
+2. Why does making node 1 an output stop the longer pattern from fusing?
+3. Which patterns fuse for one token, but not for eight?
 """
 
 # %% tags=["slide"]
@@ -121,34 +138,46 @@ lesson.explore_loop()
 """
 <details><summary>Compare your answers</summary>
 
-1. The short pattern hides the long one. Every value is still right, so no test of values can notice; there is just one more launch, and one more intermediate to write and read.
-2. A fused kernel stores only its last node.
-3. The patterns with a `matmul`. Their kernels multiply a single row by a matrix, which is what a model does as it writes text.
+1. The short pattern now matches first, so `norm_mul_add` is never tried. Every value is still right, so no test of the results can notice. The cost is one more launch, and one more intermediate to write and read.
+2. A fused kernel stores only the result of its last node. If the caller wants node 1 too, the fusion must end there.
+3. The patterns with a `matmul` do. Their kernels can only multiply a single row by a matrix, which is what a model does when it generates one token at a time.
 </details>
+"""
 
+# %% [markdown] tags=["slide"]
+"""
 ## Build · minute 21
 
-**Exercise 3.** Write a matcher. You have a kernel for `rms_norm(x) * w`. It reads float32, takes any `w` that broadcasts to `x`'s shape, and stores only the product, which has that shape too. A graph may ask for something else. Return True if the kernel may replace two neighbouring nodes.
+A **matcher** is the function that decides whether a pattern fits. Its job is to refuse every graph for which the fused kernel would give a wrong answer. Suppose that you have a kernel for `rms_norm(x) * w`, with these limits:
+
+- Both `x` and `w` must be float32.
+- `w` may have any shape that broadcasts to the shape of `x`.
+- It stores only the product, which must have the shape of `x`.
+"""
+
+# %% [markdown] tags=["slide"]
+"""
+**Exercise 3.** Write its matcher. `first` and `second` are any two consecutive nodes of a graph. Return True if the kernel may replace them both.
 
 | A node has | Which is |
 |:-|:-|
 | `op` | A name, such as `"rms_norm"` or `"mul"` |
-| `operands` | A tuple of nodes |
-| `shape`, `dtype` | As in NumPy |
+| `operands` | A tuple of the nodes that it reads |
+| `shape`, `dtype` | Those of its result, as in NumPy |
 | `uses` | How often it appears as an operand in the whole graph |
-| `is_output` | Whether the caller asked for it |
+| `is_output` | Whether the caller asked for its result |
 
 <details><summary>Hint 1: a question</summary>
 
-The norm will never exist in memory. Who else might go looking for it?
+After fusion, the norm's result will never exist in memory. Who else might need to read it?
 </details>
 <details><summary>Hint 2: the idea</summary>
 
-The ops must be right, and connected. Nobody else may want the norm. And the kernel must be able to handle the shapes and types.
+The two ops must be the right ones, and the second must really read the first. Neither another node nor the caller may need the norm's result. Finally, the shapes and types must be within the kernel's limits.
 </details>
 <details><summary>Hint 3: an outline</summary>
 
-Join six conditions with `and`: the two ops; `first in second.operands`; `first.uses`; `first.is_output`; equal shapes; and the `dtype` of each of `second.operands`.
+Join six conditions with `and`. They test the two ops, `first in second.operands`, `first.uses`, `first.is_output`, that the two shapes are equal, and the `dtype` of each of `second.operands`.
 </details>
 """
 
@@ -171,20 +200,22 @@ check("fusion.matcher", can_fuse)
 
 # %% [markdown] tags=["solution"]
 """
-**Why.** Neighbours need not be connected. An intermediate can be wanted in two ways, by a later node or by the caller, and `uses` sees only the first. The last two conditions are the kernel's limits: whatever it cannot do, its matcher must refuse.
+**Why.** Consecutive nodes need not be connected, so the matcher must check that the multiplication reads the norm. Either a later node or the caller may need the intermediate, and `uses` counts only the nodes. The last two conditions are the kernel's own limits. Whatever a kernel cannot do, its matcher must refuse.
 """
 
 # %% [markdown]
 """
-**Exercise 4.** Now review the refactor. `old(outputs, fuse)` and `new(outputs, fuse)` each give a loop's list of dispatches, and `lesson.random_graph(seed)` gives the outputs of a graph full of patterns and near misses. Write a test, with `assert`. It must accept the real refactor, and reject six that went wrong.
+**Exercise 4.** Now review the refactor, by writing a test with `assert`. It must accept the real refactor, and reject six faulty ones.
+
+Your test is given two versions of the loop. `old(outputs, fuse)` and `new(outputs, fuse)` each return the list of dispatches for a graph, where `fuse` is True or False to switch fusion on or off. Two such lists can be compared with `==`. For test data, `lesson.random_graph(seed)` returns the outputs of a random graph that is full of patterns, and of sequences that narrowly miss being one.
 
 <details><summary>Hint 1: a question</summary>
 
-You do not know the right dispatches for a random graph. Who does?
+You do not know the right dispatches for a random graph. Which code does?
 </details>
 <details><summary>Hint 2: the idea</summary>
 
-The old code is the specification. Compare the two lists on a hundred graphs, and do not forget the second argument.
+For a refactor, the old code is the specification. Compare the old and new lists on a hundred graphs, and try both values of `fuse`.
 </details>
 <details><summary>Hint 3: an outline</summary>
 
@@ -212,44 +243,50 @@ check("fusion.refactor", test_refactor)
 
 # %% [markdown] tags=["solution"]
 """
-**Why.** It compares decisions, not values: a reordered table, a lost pattern and an ignored flag all leave every value right. It also runs no kernel, so it needs no GPU. Such a test is as strong as its graphs, so check that they reach every pattern, and miss every one narrowly too.
+**Why.** The test compares the dispatches, not the computed values. A reordered table, a lost pattern and an ignored flag would all leave every value right. It also runs no kernel, so it needs no GPU.
+
+Such a test is only as strong as its graphs. Check that they include every pattern, and a near miss for every pattern too.
 """
 
 # %% [markdown]
 """
 ## Break · minute 33
 
-That test shows that the loops agree, not that they are right. These five bugs are modelled on ones that llama.cpp has fixed.
+Running two versions on the same inputs, as you just did, is **differential testing**. It shows that the two loops agree, but they could both be wrong. Here are five bugs in patterns, each modelled on one that llama.cpp has fixed. `scale(t, 2)` multiplies a tensor by 2, and `ssm_conv(rows, taps)` is a convolution that slides the short filter `taps` down each column.
 
 | | Pattern | The bug |
 |:-|:-|:-|
-| A | `ssm_conv`, `silu` | It accepts any activation, and applies silu |
-| B | `rms_norm`, `mul` | It crashes unless the norm is the left operand |
-| C | `matmul`, `add` | It adds a bias of several rows to a one-row product, and computes only the first |
-| D | `scale`, `tanh`, `scale` | It fuses only when its result is an output |
-| E | `matmul`, `matmul`, `glu` | It lets its result share memory with the row that it multiplies |
+| A | `ssm_conv`, `silu` | The matcher accepts any activation function, but the kernel always applies silu |
+| B | `rms_norm`, `mul` | The matcher crashes unless the norm is the left operand |
+| C | `matmul`, `add` | The matcher lets a one-row product be added to a bias of several rows, but the kernel computes only the first row |
+| D | `scale`, `tanh`, `scale` | The matcher accepts the pattern only when its result is an output |
+| E | `matmul`, `matmul`, `glu` | The matcher lets the result share memory with the row that both matmuls read |
 """
 
 # %% [markdown]
 """
-E can happen because memory is **reused**: an intermediate may take over the buffer of an earlier one of the same size, after its last reader. (Inputs and outputs keep their own.) Unfused, both matmuls have finished with their row before the glu writes. Fused, one kernel overwrites the row while it is still reading it.
+Bug E is possible because of **buffer reuse**. Once the last reader of an intermediate has run, a later intermediate of the same size may take over its memory. Inputs and outputs always keep their own.
+
+Without fusion that is safe, because both matmuls have finished reading their row before the glu writes anything. With fusion, one kernel overwrites the row while it is still reading it. Two tensors that share memory are said to **alias**. On a GPU, one thread would be writing what another reads, which is a race condition; [08 · Races](08-races.ipynb) shows how to find those.
 """
 
 # %% [markdown]
 """
-**Exercise 5.** Reproduce each bug: list tensors whose graphs expose them. You have `+`, `*`, `@`, `g.relu(t)`, `g.tanh(t)`, `g.rms_norm(t)`, `g.scale(t, 2)`, `g.glu(a, b)`, and `g.ssm_conv(rows, taps)`, which slides the short filter `taps` down each column. To see what the right code does, try `g.compile([tensor])`.
+**Exercise 5.** Reproduce each bug. For each one, add to `tests` a tensor whose graph makes the faulty pattern crash, fuse wrongly or fail to fuse.
+
+Build the tensors from the inputs below, with `+`, `*`, `@`, `g.relu(t)`, `g.tanh(t)`, `g.rms_norm(t)`, `g.scale(t, 2)`, `g.glu(a, b)` and `g.ssm_conv(rows, taps)`. To see what the correct code does with one, run `g.compile([tensor])`.
 
 <details><summary>Hint 1: a question</summary>
 
-For each pattern, write the test that its author would have written. What one thing must you change?
+For each pattern, write the simplest graph that fuses, as its author would have. What one thing must you change to reach the bug?
 </details>
 <details><summary>Hint 2: the idea</summary>
 
-For E, an input's memory is never reused, and an output gets its own. So both the multiplied row and the glu must be intermediates.
+For A to D, change the op, the order of the operands, the shape, or what follows the pattern. For E, remember that inputs and outputs never share memory. So both the row that is multiplied and the glu's result must be intermediates.
 </details>
 <details><summary>Hint 3: an outline</summary>
 
-A: `g.relu` of a convolution. B: the norm on the right. C: `row @ weights`, plus `rows`. D: the pattern, plus 1. E: with `h = g.tanh(row)`, the glu of two products of `h`, plus 1.
+For A, take `g.relu` of a convolution. For B, put the norm on the right of the `*`. For C, add `rows` to `row @ weights`. For D, add 1 to the pattern's result. For E, set `h = g.tanh(row)` above the list, take the glu of two products `h @ weights`, and add 1.
 </details>
 """
 
@@ -272,14 +309,18 @@ check("fusion.break", tests)
 
 # %% [markdown] tags=["solution"]
 """
-**Why.** Each is one step from the pattern's friendly test: another op, the other order, another shape, something after it, something before it. E needs both, and also a row long enough that the kernel writes its first columns before it has computed the last.
+**Why.** Each test is one small step from the graph that the pattern's author had in mind. A uses another op, B the other order and C another shape. D puts an op after the pattern, and E needs one both before and after.
+
+E gives wrong values only if the row is long enough for the kernel to store its first columns before it has computed its last. That is why `n` is so large.
 """
 
 # %% [markdown] tags=["slide"]
 """
 ## Measure · minute 43
 
-The old and new loops launch the same kernels, so there is nothing to time between them. But do the kernels earn their conditions? We time the norm, `silu(a) * b` and one token's `x @ W + b` on arrays of 64 MB or more, and the norm on a single row. Which will gain nothing?
+The old and new loops launch the same kernels, so there is no point in timing one against the other. But you have seen how many bugs fusion invites. Is the speed-up worth that risk?
+
+We time three patterns, fused and unfused, on arrays of 64 MB or more: the norm from the first graph, `silu(a) * b`, and `x @ W + b` for one token. We also time the norm on a single row. Which of the four will gain nothing?
 """
 
 # %% tags=["slide"]
@@ -287,19 +328,24 @@ lesson.plot_gain()
 
 # %% [markdown] tags=["slide"]
 """
-On large arrays, bytes predict the gain well. A matrix product must read its whole matrix either way, so fusing one small add saves almost nothing. On one row, bytes are the wrong count: the time goes on launching, and on the CPU mostly on checking the arguments in Python, which both sides pay for.
+On large arrays, the count of bytes predicts the speed-up well. The matrix product gains almost nothing, because it must read the whole of `W` either way, and the addition is tiny beside that.
 
-When a benchmark claims to beat PyTorch, ask which PyTorch. Run op by op, it pays for the intermediates. `torch.compile` fuses them too, and then both sides move the same bytes.
+On a single row, bytes are the wrong thing to count, because fixed costs take nearly all the time. On the GPU those are the launches, which fusion does reduce. On the CPU they are mostly Python's checks of the arguments, which the fused and unfused versions both pay for.
+"""
+
+# %% [markdown] tags=["slide"]
+"""
+When a benchmark claims to beat PyTorch, ask which PyTorch was the baseline. In **eager mode**, its default, PyTorch runs op by op and writes every intermediate to memory. `torch.compile` fuses the ops as we do, and then both sides move the same bytes.
 """
 
 # %% tags=["slide"]
-lesson.plot_rivals()
+lesson.plot_baselines()
 
 # %% [markdown] tags=["slide"]
 """
 ## Review · minute 47
 
-Here is the one line that changes behaviour, in its three versions: before, in the author's first draft, and as merged. Each says whether fusion is *disabled*. C's `atoi` gives the integer at the start of a string, or 0 if there is none.
+One line of the patch changes behaviour: the one that reads the environment variable. Here it is before the patch, in the author's first draft, and as merged. `value` is the variable's text, or None if it is not set, and each function returns True if fusion is *disabled*. C's `atoi` returns the integer at the start of a string, or 0 if there is none.
 """
 
 # %% tags=["slide"]
@@ -307,7 +353,7 @@ lesson.flag_readings()
 
 # %% [markdown]
 """
-**Exercise 6.** For each version, list which of `"0"`, `"2"` and `"true"` disable fusion. A list may be empty.
+**Exercise 6.** A user sets the variable to `"0"`, `"2"` or `"true"`. For each version of the code, list the values among those three that disable fusion. A list may be empty.
 """
 
 # %%
@@ -318,7 +364,7 @@ check("fusion.flag", before, draft, merged)
 
 # %% [markdown]
 """
-**Exercise 7.** Next year, someone adds a pattern that is a single node long. Which line of the new loop misunderstands `try_fuse`? Here is the diff again; give the line's number.
+**Exercise 7.** Suppose that next year someone adds a pattern that is only one node long. Work out what `try_fuse` returns when that pattern matches. Which line of the new loop would draw the wrong conclusion from it? Here is the diff again; give the line's number.
 """
 
 # %%
@@ -330,7 +376,7 @@ check("fusion.risky-line", risky_line)
 
 # %% [markdown]
 """
-**Exercise 8.** Decide again, `"approve"` or `"request changes"`, and write your comment. Say what you checked, with numbers.
+**Exercise 8.** Decide again, `"approve"` or `"request changes"`, and write your comment. Tell the author what you checked, such as how many graphs you compared and which values of the variable you tried.
 """
 
 # %%
@@ -349,9 +395,12 @@ lesson.review()
 """
 ## Go further · after the hour
 
-With a table, a new pattern is one entry and its kernel. In our engine, a kernel that works value by value needs only a **formula**, which is compiled for the CPU or the GPU.
+With a pattern table, adding a fusion takes one new entry and its kernel. An **element-wise** kernel computes each result from the operands' values at the same position. In our graph engine, such a kernel needs only a **formula**: a function that computes one result from single numbers. The engine supplies the loop, and compiles it for the CPU or the GPU.
+"""
 
-**Stretch.** Write the formula for `scale(square(a - b), factor, bias)`, where `scale` multiplies by its factor and adds its bias. `values` holds one number from `a` and one from `b`. `scalars` holds three: the factor, the bias, and one that you can ignore.
+# %% [markdown]
+"""
+**Stretch.** Write the formula for `scale(square(a - b), factor, bias)`, where `scale` multiplies by its factor and then adds its bias. `values` holds one number from `a` and one from `b`. `scalars` holds three numbers: the factor, the bias, and one that you can ignore.
 
 <details><summary>Hint 1: a question</summary>
 
@@ -359,11 +408,11 @@ If `a` and `b` were plain numbers, how would you write it?
 </details>
 <details><summary>Hint 2: the idea</summary>
 
-There is no loop and no array. Each intermediate is a local variable.
+You need no loop and no array. Each intermediate becomes a local variable.
 </details>
 <details><summary>Hint 3: an outline</summary>
 
-Name the difference. Multiply it by itself and by `scalars[0]`, and add `scalars[1]`.
+Put `values[0] - values[1]` in a variable. Multiply that by itself and by `scalars[0]`, and add `scalars[1]`.
 </details>
 """
 
@@ -380,12 +429,14 @@ check("fusion.formula", squared_error)
 
 # %% [markdown] tags=["solution"]
 """
-**Why.** `difference` is the intermediate that fusing keeps out of memory. The formula keeps the order of the unfused steps, so it rounds as they do in float32.
+**Why.** `difference` is an intermediate, and here it is a local variable that never reaches memory. The formula does its arithmetic in the same order as the unfused ops, so in float32 it rounds as they do.
 """
 
 # %% [markdown]
 """
-This cell makes it a pattern. The engine itself checks uses, outputs and overlap; `checks` adds our own conditions, each of which gives a reason to refuse, or None. Once your formula passes, run it by calling `program({"a": ..., "b": ...})` with float32 arrays.
+The next cell turns your formula into a pattern, and puts it at the top of the table. The engine itself refuses to fuse if anyone else needs an intermediate, or if the result would overwrite an operand. `checks` adds conditions of our own. Each is a function that returns a reason to refuse, or None.
+
+Once your formula passes, you can run the fused kernel by calling `program({"a": ..., "b": ...})` with two float32 arrays of 1,000 values.
 """
 
 # %%
@@ -410,7 +461,7 @@ program
 
 # %% [markdown] tags=["slide"]
 """
-Finally, one whole layer of a Llama model, writing one token. You need not know its other ops. From the counts that this cell prints, predict the gain.
+Finally, here is one whole layer of a Llama language model as it generates one token, first unfused and then fused. You need not know its other ops yet. From the launches and bytes that this cell shows, predict the speed-up.
 """
 
 # %% tags=["slide"]
@@ -423,14 +474,19 @@ lesson.plot_layer()
 
 # %% [markdown] tags=["slide"]
 """
-Nineteen launches become twelve, while the bytes, which are nearly all weights, barely move. So the gain is modest, and it all comes from launches. In larger models the weights take longer still, and upstream's authors report [1%](https://github.com/ggml-org/llama.cpp/pull/16884) to [5%](https://github.com/ggml-org/llama.cpp/pull/16715) more tokens a second from patterns like these.
+Nineteen launches become twelve. The bytes hardly change, because nearly all of them are the model's weights, which must be read either way. So the speed-up is modest, and all of it comes from the launches. A larger model spends even more of its time on reading weights. Upstream's authors report only [1%](https://github.com/ggml-org/llama.cpp/pull/16884) to [5%](https://github.com/ggml-org/llama.cpp/pull/16715) more tokens a second from patterns like these.
 
+To move fewer bytes, you must store the weights in fewer bits, which is the subject of [11 · Quantised weights](11-quantised-weights.ipynb).
+"""
+
+# %% [markdown] tags=["slide"]
+"""
 ## What to keep
 
-- On large arrays, a fusion gains the ratio of the bytes. On small ones, it saves launches.
-- Ask of any fusion: who else wants the intermediates? Which shapes, types and orders? May the result overlap an operand?
-- Review a refactor by comparing decisions. Right values can hide a lost optimisation.
-- Read the line that did not just move.
+- On large arrays, a fusion's speed-up is the ratio of the bytes moved. On small ones, it comes from saving launches.
+- Ask three things of any fusion. Who else needs the intermediates? Which shapes, types and orders of operands can the kernel handle? May the result alias an operand?
+- Review a refactor by comparing its decisions with the old code's. Right values can hide a lost optimisation.
+- In a large move of code, find the lines that changed as well as moved, and read those closely.
 
 Next: [05 · Super kernels](05-super-kernels.ipynb), on tests that pass without testing the change.
 """

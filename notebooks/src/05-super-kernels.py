@@ -2,15 +2,15 @@
 """
 # 05 · Super kernels
 
-CANN, the software for Huawei's Ascend chips, can run many ops in one launch. [Merge request 3407](https://gitcode.com/cann/ge/pull/3407) adds one condition to the rule that says which ops may join in, and three tests. The tests pass. Do they test the change?
+CANN, the software for Huawei's Ascend chips, can run many ops in one launch. A rule decides which ops may take part. [Merge request 3407](https://gitcode.com/cann/ge/pull/3407) adds one condition to that rule, and three tests. The tests pass. But do they test the change?
 
 In this hour you will learn to:
 
 - tell a saving of launches from a saving of bytes;
 - find exactly which inputs a changed condition affects;
-- write the test that fails without the patch.
+- write a test that fails without the patch.
 
-It builds on [04 · Fusion dispatch](04-fusion-dispatch.ipynb). If you get stuck, there is a [solved copy](solutions/05-super-kernels.ipynb).
+It builds on the graphs, ops and fusion of [04 · Fusion dispatch](04-fusion-dispatch.ipynb). If you get stuck, there is a [solved copy](solutions/05-super-kernels.ipynb).
 """
 
 # %%
@@ -23,9 +23,16 @@ from companion.course.super_kernels import op
 """
 ## The change · minute 0
 
-Fusion needs a new kernel for each pattern. A **super kernel** needs none: it is one launch that runs ordinary ops in turn, with a barrier for all its blocks between each and the next. You ask for one by labelling ops with a **scope**. A **pass**, one step of the graph's compiler, then decides which of them may join.
+Fusion saves launches, but someone must write a new kernel for each pattern. A **super kernel**, also called a megakernel, saves launches without that. It is one launch that runs the code of ordinary ops, one after another. After each op, all of its blocks wait at a barrier, so that the next op finds its operands complete.
 
-We have no Ascend chip. This lesson models that pass on the CPU and on CUDA, where our super kernels really run; every timing is theirs. Here are five ops of a language model, in one scope.
+You ask for a super kernel by giving some ops the same label, which is called a **scope**. A **compiler pass**, one of the steps that turn a graph into launches, then decides which of those ops may join it.
+"""
+
+# %% [markdown] tags=["slide"]
+"""
+We have no Ascend chip, so we rebuilt that pass for the CPU and for CUDA. Our super kernels really run there, and the timings in this lesson's figures are theirs, not Ascend's.
+
+Here are five ops from one step of a language model, all in one scope. They become a single launch. The argument `sink` is explained below.
 """
 
 # %% tags=["slide"]
@@ -36,9 +43,19 @@ g.compile([y])
 
 # %% [markdown] tags=["slide"]
 """
-`decode_attention` looks back over each text so far. Its **tiling**, which is CANN's word for a launch shape and its tile sizes, depends on the texts' lengths, and those are in the GPU's memory.
+The middle op is the one that matters. A language model serves a batch of **sequences**, such as one conversation for each user. For every token so far, it keeps some numbers in a store called the **KV cache**. `decode_attention` reads the KV cache of each sequence in the batch, so a longer sequence is more work. (Lesson 06 shows where attention fits in a model, and [12 · Attention](12-attention.ipynb) opens up its kernel.)
 
-By default the **host**, the CPU that issues launches, reads the lengths back and chooses the tiling just before the op runs. If the tiling is **sunk**, the **device** that runs the op, here the GPU, chooses for itself. Inside one launch the host gets no turn. So see what the old rule does with an op that is not sunk.
+The best way to divide that work among threads therefore depends on the sequences' lengths. CANN calls this choice the op's **tiling**: its launch shape and its tile sizes.
+"""
+
+# %% [markdown] tags=["slide"]
+"""
+The lengths are in the memory of the **device**, the accelerator that runs the ops, which here is the GPU. There are two places to choose the tiling:
+
+- By default the **host**, the CPU that issues the launches, chooses it. Just before the op runs, the host copies the lengths from the device. That copy is a **read-back**.
+- With `sink=True`, the device chooses the tiling itself. CANN says that the tiling has been **sunk** to the device.
+
+The host cannot run between two ops of one launch, so inside a super kernel it has no chance to read the lengths back. The old rule overlooked that. Here is what it does when the tiling is not sunk.
 """
 
 # %% tags=["slide"]
@@ -52,15 +69,15 @@ except ValueError as error:
 
 # %% [markdown] tags=["slide"]
 """
-Here is the patch, in our Python. The rule returns a reason to exclude an op, or None to let it join.
+Here is the patch, in our Python. The rule looks at five flags of an op. It returns a reason to exclude the op, or None to let it join the super kernel.
 
 | Ours | Upstream's | True if the op |
 |:-|:-|:-|
-| `collective` | `_hccl` | Exchanges data between chips |
+| `collective` | `_hccl` | Is a **collective**: it exchanges data between chips |
 | `supported` | `supportSuperKernel` | Was written to run inside a super kernel |
-| `simt` | `local_memory_size > 0` | Is written in a GPU's style, "single instruction, multiple threads": a special case on Ascend |
-| `supports_device_tiling` | `IsSupportTilingOnAicpu` | Has tiling that could be sunk |
-| `tiling_sunk` | `_tiling_sink_op` | Has had it sunk |
+| `simt` | `local_memory_size > 0` | Is written in a GPU's style, **SIMT** (single instruction, multiple threads), which is a special case on Ascend |
+| `supports_device_tiling` | `IsSupportTilingOnAicpu` | Has tiling that could be sunk to the device |
+| `tiling_sunk` | `_tiling_sink_op` | Really has its tiling sunk |
 """
 
 # %% tags=["slide"]
@@ -71,9 +88,11 @@ g.compile([unsunk], strategy="merged")
 
 # %% [markdown]
 """
-The op is excluded, and the scope is **cut** in two around it; each part's name has the node numbers just before and after it, even where no such node exists. The patch comes with three new tests, all about sunk tiling.
+With the patch, the graph compiles. The attention op is excluded and gets a launch of its own, which **cuts** the scope in two. The ops before it become one super kernel, and the ops after it become another. (The numbers in their names are those of the nodes just before and just after each part, so the first has a −1.)
 
-**Exercise 1.** On what you have seen so far: `"approve"` or `"request changes"`?
+The patch comes with three new tests, all about sunk tiling.
+
+**Exercise 1.** On what you have seen so far, would you `"approve"` or `"request changes"`?
 """
 
 # %%
@@ -84,7 +103,7 @@ check("super.first-verdict", first_verdict)
 """
 ## Predict · minute 10
 
-**Exercise 2.** `x` takes 1 MB. How many MB does `tanh(relu(tanh(relu(x))))` read and write in all, as one super kernel?
+**Exercise 2.** The array `x` takes 1 MB. You run the four ops of `tanh(relu(tanh(relu(x))))` as one super kernel, with no fusion. How many MB do they read and write in all?
 """
 
 # %%
@@ -95,10 +114,12 @@ check("super.bytes", megabytes)
 """
 ## Explore · minute 13
 
-Lesson 04's model counted what a launch costs the GPU, about 2 µs. It costs the host too, and from Python far more. But the host does not wait for the op, so it can issue the next launch while the GPU works.
+A launch has two costs. Lesson 04's widget counted the cost to the GPU, which is about 2 µs. There is also a cost to the host, and from Python it is far larger. However, launches are **asynchronous**: the host does not wait for an op to finish, so it can issue the next launch while the GPU is still working.
 
-1. With tiny ops, what is the GPU doing most of the time?
-2. How long must an op take for the super kernel to gain nothing? Why can it even lose?
+The widget draws the host and the GPU on one timeline, with separate launches and with a super kernel.
+
+1. When the ops are tiny, what is the GPU doing for most of the time?
+2. How long must each op take before the super kernel gains nothing? Why can it even lose?
 """
 
 # %% tags=["slide"]
@@ -108,27 +129,30 @@ lesson.explore_launches()
 """
 <details><summary>Compare your answers</summary>
 
-1. Waiting for the host. Such a program is **launch-bound**, and a faster kernel would not help it.
-2. About as long as a launch. From there on, launches hide behind the work, while the super kernel still pays for each barrier.
+1. It is waiting for the host to issue the next launch. Such a program is **launch-bound**, and faster kernels would not help it.
+2. Each op must take about as long as a launch. From there on, the host issues each launch while the GPU is still busy with the last, so launching costs no extra time. The super kernel still pays for a barrier after each op, and so it can lose.
 </details>
+"""
 
+# %% [markdown] tags=["slide"]
+"""
 ## Build · minute 18
 
-A rule of five flags has 32 possible inputs: the **rows** of its truth table.
+A rule that reads five flags has only 2⁵ = 32 possible inputs. A **truth table** lists them all, with one **row** for each input and its answer.
 
-**Exercise 3.** Write the merged rule as one expression that is True if the op may join, without looking back at the diff. A collective always joins. Any other op must be supported and not SIMT; and if its tiling could be sunk, it must have been.
+**Exercise 3.** Without looking back at the diff, write the merged rule as one expression that is True if the op may join. A collective always joins. Any other op must be supported, and must not be SIMT. In addition, if its tiling could be sunk, then it must have been.
 
 <details><summary>Hint 1: a question</summary>
 
-For which two values of the tiling flags is "if it could be, it must have been" broken?
+"If its tiling could be sunk, then it must have been." Which one combination of the two tiling flags breaks that requirement?
 </details>
 <details><summary>Hint 2: the idea</summary>
 
-"If A then B" is false only when A is true and B is false. So it is `not A or B`.
+"If A then B" is false only when A is true and B is false. So in Python it is `not A or B`.
 </details>
 <details><summary>Hint 3: an outline</summary>
 
-`collective or (... and not ... and (not ... or ...))`
+Fill in `collective or (... and not ... and (not ... or ...))`.
 </details>
 """
 
@@ -145,24 +169,24 @@ check("super.rule", may_join)
 
 # %% [markdown] tags=["solution"]
 """
-**Why.** There are two ways in, and the patch narrows only the second. `tiling_sunk` alone would be too strict, because most ops have no tiling to sink.
+**Why.** An op can join in two ways: as a collective, or by meeting the other three conditions. The patch narrows only the second way. Requiring `tiling_sunk` of every op would be too strict, because most ops have no tiling to sink.
 """
 
 # %% [markdown]
 """
-**Exercise 4.** List every row on which the patch changes the answer. `lesson.ROWS` has all 32, each a dict of the five flags. `can_join_super_kernel(**row, strategy="before")` asks the old rule, and `"merged"` the new.
+**Exercise 4.** List every row of the truth table for which the patch changes the answer. `lesson.ROWS` holds all 32 rows, each as a dict of the five flags. `can_join_super_kernel(**row, strategy="before")` gives the old rule's answer for a row, and `strategy="merged"` gives the new rule's.
 
 <details><summary>Hint 1: a question</summary>
 
-Must you reason about it, when there are only 32?
+With only 32 possible inputs, do you need to reason about the rule at all?
 </details>
 <details><summary>Hint 2: the idea</summary>
 
-Ask both rules about every row, and keep the rows where they disagree.
+Ask both rules about every row, and keep the rows on which they disagree.
 </details>
 <details><summary>Hint 3: an outline</summary>
 
-Loop over `lesson.ROWS`. Call the function twice, and append the row if the answers differ.
+Loop over `lesson.ROWS`. Call the function once with each strategy, and append the row to `changed` if the two answers differ.
 </details>
 """
 
@@ -179,14 +203,16 @@ check("super.changed-rows", changed)
 
 # %% [markdown] tags=["solution"]
 """
-**Why.** To reach the new lines, an op must get past three earlier returns, which fixes three flags. The new condition fixes the other two.
+**Why.** To reach the new lines, an op must get past three earlier returns. So it is not a collective, it is supported, and it is not SIMT. The new condition then decides the two tiling flags, which leaves exactly one row.
 """
 
 # %% [markdown] tags=["slide"]
 """
 ## Break · minute 27
 
-Here are the patch's three tests, in our terms. `op()` is an ordinary op: supported, with every other flag false. `group` runs the pass on a chain of ops, and lists the super kernels that it makes, each as the places of its members, from 0. An excluded op cuts the chain, so with one in the middle of three you get `[[0], [2]]`.
+Here are the patch's three tests, in our Python. `op()` makes an ordinary op, which is supported and has every other flag false. Its keywords change those flags.
+
+Each test is given `group`, a function that runs the compiler pass on a chain of ops. It returns the resulting super kernels, each as a list of its ops' positions in the chain, counted from 0. For example, if the middle op of three is excluded, it cuts the chain, and `group` returns `[[0], [2]]`.
 """
 
 
@@ -205,7 +231,7 @@ def test_simt_op_is_excluded(group):
 
 # %% [markdown]
 """
-**Exercise 5.** Suppose that we undo the patch and keep its tests. How many of the three fail? Answer before you run the cell after this one.
+**Exercise 5.** Suppose that we revert the patch but keep its tests. How many of the three fail? Answer before you run the next cell, which tries it.
 """
 
 # %%
@@ -223,19 +249,21 @@ for test in test_sunk_ops_join, test_unsupported_op_is_excluded, test_simt_op_is
 
 # %% [markdown]
 """
-**Exercise 6.** Write the missing test. It must accept the merged code, and reject the old code and three botched versions of the patch. To see what the merged code gives, try `lesson.new_pass([op(), op(simt=True)])`.
+A **regression test** is one that fails if a fix is undone, and this patch has none.
+
+**Exercise 6.** Write one, in the style of the three above. It must accept the merged code, and reject both the old code and three faulty versions of the patch. To see what the merged code returns for a chain, try `lesson.new_pass([op(), op(simt=True)])`.
 
 <details><summary>Hint 1: a question</summary>
 
-Your row from exercise 4 catches the old code. Which rows might a careless patch change by accident?
+The row that you found in exercise 4 catches the old code. Which other rows might a careless patch change by accident?
 </details>
 <details><summary>Hint 2: the idea</summary>
 
-Its neighbours: those that differ from it in one flag, and should still join.
+Test that row's neighbours too. They are the rows that differ from it in just one flag, and three of them should still join.
 </details>
 <details><summary>Hint 3: an outline</summary>
 
-Assert that `group([op(...)]) == []` for the changed row. Then, for each of its three neighbours that should join, assert that the result is `[[0]]`.
+Assert that `group([op(...)]) == []` for the changed row. Then, for each of the three neighbours that should join, assert that the result is `[[0]]`.
 </details>
 """
 
@@ -253,22 +281,26 @@ check("super.test", test_tiling)
 
 # %% [markdown] tags=["solution"]
 """
-**Why.** The changed row shows that the patch does something. Its neighbours, one flag away, show that it does nothing more. The plain `op()` on either side is one of them.
+**Why.** The changed row shows that the patch excludes what it should. That row's neighbours, which differ from it in one flag, show that the patch does not exclude too much. The plain `op()` in the first line is one neighbour, and the next two lines test the others.
 """
 
 # %% [markdown] tags=["slide"]
 """
-What does an exclusion cost? Ops are queued on **streams**. Those of one stream run in order, while different streams may overlap. The pass numbers all ops in one order, and cuts at each excluded op that shares a stream with members of its scope. A cut goes through every stream, and the ops between two cuts become one super kernel.
+Excluding one op can cost more than one launch. To see why, you need **streams**. A stream is a queue of ops that run in order, while ops on different streams may run at the same time.
+
+The pass numbers the ops of all streams in a single order. It cuts a scope at each excluded op that shares a stream with other ops of that scope. A cut goes through *every* stream, and all the ops between two cuts become one super kernel.
+
+In this example, op 4 is an attention whose tiling is not sunk.
 
 | Op | 1 | 2 | 3 | 4 | 5 | 6 | 7 | 8 |
 |:-|:-:|:-:|:-:|:-:|:-:|:-:|:-:|:-:|
-| Stream 1 | op | op | | unsunk attention | | op | | |
+| Stream 1 | op | op | | attention | | op | | |
 | Stream 2 | | | op | | op | | SIMT | op |
 """
 
 # %% [markdown]
 """
-**Exercise 7.** All eight are in one scope, under the merged rule. List the super kernels, each as a list of op numbers.
+**Exercise 7.** All eight ops are in one scope. Which super kernels does the merged pass make? Give a list of them, each as a list of op numbers. Even one op alone between two cuts counts as a super kernel.
 """
 
 # %%
@@ -277,9 +309,9 @@ check("super.split", kernels)
 
 # %% [markdown] tags=["slide"]
 """
-Now try it. On the right, the truth table's 32 rows are folded into a grid of squares. The patch's tests reach those with a dot.
+The left of the widget shows those eight ops. The right shows the 32 rows of the truth table as a grid of squares, with a dot on each one that the patch's tests reach.
 
-1. Choose the unsunk attention, and switch between the rules. Which square changes? Has it a dot?
+1. Make op 4 the attention that is not sunk, and switch between the two rules. Which square changes? Does it have a dot?
 2. Move op 4 to a stream of its own. Why does its cut disappear?
 """
 
@@ -290,13 +322,20 @@ lesson.explore_scopes()
 """
 <details><summary>Compare your answers</summary>
 
-1. The one in the orange frame. Every dot differs from it in both tiling flags.
-2. Alone on its stream, it is in nobody's way. Where it needs a member's result, or a member needs its result, one stream waits until the other passes a mark, called an **event**.
+1. Only the square in the orange frame changes, and it has no dot. Every square with a dot differs from it in both tiling flags.
+2. On its own stream, op 4 can run beside the super kernel, so nothing has to queue behind it. If one needs a result from the other, it waits for an **event**: a marker in one stream that another stream can wait for.
 </details>
+"""
 
+# %% [markdown] tags=["slide"]
+"""
 ## Measure · minute 42
 
-We time a chain of 32 ops, from the first launch to the last result. We run it as 32 launches, and as one super kernel. On the GPU there are two rivals. PyTorch launches op by op, from C++ behind each Python call. A **CUDA graph** is a recording of launches, which the GPU's driver replays for the host's price of one. Before you run the cell, put the four in order.
+We time a chain of 32 small ops, from the first launch to the last result. We run it as 32 separate launches, and as one super kernel.
+
+On the GPU we add two baselines. The first is PyTorch in eager mode, which also launches op by op, but does most of that work in C++. The second is a **CUDA graph**: a recording of a series of launches, which the GPU's driver can replay at the cost to the host of a single launch.
+
+Before you run the cell, rank the four from fastest to slowest.
 """
 
 # %% tags=["slide"]
@@ -304,9 +343,14 @@ lesson.plot_chain()
 
 # %% [markdown] tags=["slide"]
 """
-The super kernel gains most on small arrays, and the gain fades as the work grows. Much of it is Python's cost of launching, as PyTorch's cheaper launches show. On Ascend, upstream's own example takes 5.6% less time.
+The super kernel gains most on small arrays, and its advantage fades as each op's work grows. Much of what it saves is the cost of launching from Python: PyTorch makes just as many launches, but cheaper ones, and it closes part of the gap. On Ascend, upstream's own example takes 5.6% less time as a super kernel.
 
-On our H100 **the CUDA graph wins at every size**. It removes the same host work, and each op keeps the launch shape that suits it. So on CUDA, try that first. A CUDA graph also gives the host no turn, so it needs sunk tiling just as much. Here is what sinking saves.
+On the H100, the NVIDIA GPU that we recorded, **the CUDA graph wins at every size**. It removes the same work from the host, and it lets each op keep the launch shape that suits it. So on CUDA, try a CUDA graph first.
+"""
+
+# %% [markdown] tags=["slide"]
+"""
+The host cannot run in the middle of a CUDA graph either, so a CUDA graph needs sunk tiling just as a super kernel does. The next plot shows what sinking the tiling saves, for the attention op alone and for the five ops that opened this lesson.
 """
 
 # %% tags=["slide"]
@@ -314,11 +358,16 @@ lesson.plot_read_back()
 
 # %% [markdown] tags=["slide"]
 """
-Alone, the difference is the read-back: the host waits for the GPU, and then the GPU waits for the host. In a scope, the cut adds two launches.
+For attention alone, the difference is the cost of the read-back. It forces a **synchronisation**: the host waits for the GPU to send the lengths, and then the GPU sits idle until the host launches the op. In a scope the difference is larger, because the cut also turns one launch into three.
+"""
 
+# %% [markdown] tags=["slide"]
+"""
 ## Review · minute 48
 
-Fifteen days later came a second patch. The first had excluded too much. Upstream's attention can also be given no lengths, so that there is nothing to read back. As we read it, that fails only if it reuses a prebuilt **binary** (compiled code). Compiled afresh, it may join. Our `tuned` has this rule.
+Fifteen days later a second patch arrived, because the first had excluded too much. Upstream's attention op can also be called without the lengths, and then there is nothing to read back. As we read the source, such an op fails in a super kernel only if it reuses a prebuilt **binary**, which is code that was compiled ahead of time. If it is compiled afresh for this graph, it may join.
+
+Our `tuned` strategy has this narrower rule.
 """
 
 # %% tags=["slide"]
@@ -326,7 +375,9 @@ lesson.follow_up_diff()
 
 # %% [markdown] tags=["slide"]
 """
-And one thing lay outside both diffs. A user who wants all of a scope or nothing can set the option `strict-scope-check=abort`. Then the rule above excludes nothing. Instead, a later check asks this function about each op of the scope, and aborts the compile if it gets a reason.
+One more problem lies outside both diffs. Some users would rather have an error than a scope that is silently cut, and they can set the option `strict-scope-check=abort`.
+
+With that option, the pass does not use the rule above to exclude anything. Instead, a later check calls the function below on each op of the scope, and aborts the compilation if it returns a reason. Compare this function with the merged rule.
 """
 
 # %% tags=["slide"]
@@ -334,7 +385,7 @@ lesson.second_check()
 
 # %% [markdown]
 """
-**Exercise 8.** With that option, what does the merged pass do about an unsunk attention: `"aborts"`, `"splits"` or `"admits it"`? The cell after this one tries it.
+**Exercise 8.** That option is set, and the scope holds an attention op whose tiling is not sunk. What does the merged pass do: it `"aborts"`, it `"splits"` the scope, or it `"admits it"` to the super kernel? Answer before you run the next cell, which tries it.
 """
 
 # %%
@@ -345,7 +396,7 @@ check("super.stale-copy", outcome)
 g = Graph()
 with g.scope("step", "strict-scope-check=abort"):
     unsunk = lesson.decode_step(g, sink=False)
-for strategy in "merged", "tuned":  # tuned asks one function both times
+for strategy in "merged", "tuned":  # tuned uses the same rule in both places
     try:
         g.compile([unsunk], strategy=strategy)
     except ValueError as error:
@@ -353,9 +404,9 @@ for strategy in "merged", "tuned":  # tuned asks one function both times
 
 # %% [markdown]
 """
-Both fail, but differently. `tuned` aborts as the user asked, and names the option. `merged` admits the op, and then fails to build, with the very error that opened this lesson.
+Both versions fail, but in different ways. `tuned` aborts as the user asked, and its message names the option. `merged` admits the op, and then cannot build the super kernel. That is the very error that the patch was meant to fix.
 
-**Exercise 9.** Decide again, `"approve"` or `"request changes"`, and write your comment. Give the author an op to try.
+**Exercise 9.** Decide again, `"approve"` or `"request changes"`, and write your comment. Describe an op that the author should try, and say which flags it has.
 """
 
 # %%
@@ -374,21 +425,26 @@ lesson.review()
 """
 ## Go further · after the hour
 
-Our super kernel is compiled once, with the code of some two dozen ops inside. A scope is only a table of instructions for it, so a new scope compiles nothing.
+Our super kernel works like an interpreter. It is compiled once, with the code of some two dozen ops inside it. Each scope becomes a table of instructions that says which ops to run on which arrays, so a new scope needs no compiling.
+"""
 
-**Stretch.** Write a small one, for a single block with one thread for each column of `memory`. Each row of `table` is an op, `(source, target, shift)`. In it, thread `t` sets `memory[target, t]` to the sum of two values of row `source`: its own, and the one `shift` columns to the right, wrapping round. `source` and `target` always differ.
+# %% [markdown]
+"""
+**Stretch.** Write a small super kernel. It is launched as a single block, with one thread for each column of the 2-D array `memory`.
+
+Each row of `table` describes one op as `(source, target, shift)`, and the ops must run in order. In each op, thread `t` adds two values from row `source` of `memory`: the one in column `t`, and the one `shift` columns to its right, wrapping round at the end. It stores the sum in `memory[target, t]`. `source` and `target` always differ.
 
 <details><summary>Hint 1: a question</summary>
 
-The value to your right was written by another thread, in the op before. Has it been yet?
+The value to your right is written by another thread, during the previous op. How do you know that it has been written yet?
 </details>
 <details><summary>Hint 2: the idea</summary>
 
-The end of a launch used to make everyone wait. Now `cuda.syncthreads()` must.
+With separate launches, one op finishes before the next begins. Inside one launch, you must make every thread wait yourself, with `cuda.syncthreads()`.
 </details>
 <details><summary>Hint 3: an outline</summary>
 
-Loop over the rows of `table`. In each turn, store one sum, using `(t + shift) % cuda.blockDim.x`, and then wait.
+Loop over the rows of `table`. For each, store one sum, using column `(t + shift) % cuda.blockDim.x` for the second value. Then wait at a barrier.
 </details>
 """
 
@@ -409,19 +465,24 @@ check("super.walker", walk)
 
 # %% [markdown] tags=["solution"]
 """
-**Why.** Without the barrier, the first warp runs ahead and reads values that the second has not yet written. On a real GPU, a test of one warp would usually hide that.
+**Why.** Without the barrier there is a race condition: one warp can run ahead, and read values that another has not yet written. On a real GPU, a test with only one warp would usually pass all the same.
 """
 
 # %% [markdown] tags=["slide"]
 """
-Our own super kernel has many blocks, so it needs a barrier across the whole grid. That would hang if a block were still waiting for room on the chip. A **cooperative launch** promises that all its blocks run at once, and so it limits how many there can be.
+A missing barrier between two ops is a race condition, and [08 · Races](08-races.ipynb) shows how to find one in a pull request.
 
+Our own super kernel has many blocks, so it needs a barrier across the whole grid. Such a barrier would **deadlock**, or wait for ever, if some blocks could not start until others had finished and made room on the GPU. A **cooperative launch** prevents that. It guarantees that all of its blocks run at once, and in return it limits how many there can be.
+"""
+
+# %% [markdown] tags=["slide"]
+"""
 ## What to keep
 
-- Fusion saves bytes and launches. A super kernel or a CUDA graph saves only launches.
-- For a changed condition, list the rows that change. Test those, and their neighbours.
-- Undo the fix and run its tests. At least one must fail.
-- Search for other copies of a rule that a patch edits.
+- Fusion saves both bytes and launches. A super kernel or a CUDA graph saves only launches.
+- When a patch changes a condition, list the rows of its truth table that change. Test those rows and their neighbours.
+- Revert the fix and run its tests. At least one of them must fail.
+- When a patch edits a rule, search for other copies of that rule.
 
 Next: [06 · A real model](06-real-model.ipynb), on what these five changes buy in a whole program.
 """

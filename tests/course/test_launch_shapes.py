@@ -130,10 +130,10 @@ def test_the_plot_shows_a_valid_rule_and_survives_a_broken_one():
 
 
 @given(st.integers(1, 40), st.integers(2, 130) | st.integers(2, 5000))
-def test_each_slip_fails_where_its_pointer_says(rows, length):
+def test_each_bug_shows_where_its_hint_says(rows, length):
     x = np.random.default_rng(0).integers(1, 1000, (rows, length))
     assert (patches.row_sums(x) == x.sum(axis=1)).all()
-    wrong = {slip for slip in patches.SLIPS if (patches.row_sums(x, slip) != x.sum(axis=1)).any()}
+    wrong = {bug for bug in patches.BUGS if (patches.row_sums(x, bug) != x.sum(axis=1)).any()}
     assert (patches.OLD_SLOTS in wrong) == (64 <= length < 128 and rows > 1)
     assert (patches.LONG_SHUFFLE in wrong) == (length < 32 and rows > 1)
     assert (patches.ONE_PASS in wrong) == (length > 2048)

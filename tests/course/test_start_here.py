@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from companion.course import check
+from companion.course import check, race
 from companion.course.feedback import Status
+from companion.course.measure import benchmark
 from companion.course.start_here.grading import grade_differences, grade_floor, grade_scale_and_add
 from companion.course.start_here.threads import NO_THREAD, PAST_THE_END, WORKING, lanes_of
 from companion.hardware.cuda import CAN_COMPILE
@@ -138,3 +139,10 @@ def test_lanes_of_a_launch():
     lanes = lanes_of(length=40, threads=33)
     counts = [(lanes == state).sum() for state in (WORKING, PAST_THE_END, NO_THREAD)]
     assert (lanes.shape, counts) == ((2, 2, 32), [40, 26, 62])
+
+
+@pytest.mark.parametrize("time_them", [benchmark, race], ids=["benchmark", "race"])
+def test_a_benchmark_compares_with_the_first_under_either_name(time_them):
+    assert "against “old”" in repr(time_them({"old": list, "new": dict}))
+    with pytest.raises(TypeError, match="put `lambda:` before the call"):
+        time_them({"a result": 3})

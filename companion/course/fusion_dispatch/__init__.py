@@ -1,7 +1,12 @@
 """Lesson 04, fusion dispatch: what its notebook calls."""
 
 from companion.course import reading
-from companion.course.fusion_dispatch.gain import explore_gain, plot_gain, plot_layer, plot_rivals
+from companion.course.fusion_dispatch.gain import (
+    explore_gain,
+    plot_baselines,
+    plot_gain,
+    plot_layer,
+)
 from companion.course.fusion_dispatch.loop import explore_loop
 from companion.course.reading import Diff, Markdown
 from companion.graph import dispatch, flag, history
@@ -14,6 +19,7 @@ __all__ = [
     "flag_readings",
     "llama_layer",
     "loop_diff",
+    "plot_baselines",
     "plot_gain",
     "plot_layer",
     "plot_rivals",
@@ -21,6 +27,8 @@ __all__ = [
     "review",
     "try_fuse",
 ]
+
+plot_rivals = plot_baselines  # the name that saved notebooks use
 
 
 def loop_diff() -> Diff:

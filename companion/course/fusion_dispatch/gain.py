@@ -54,7 +54,7 @@ def _draw_model(figure: Figure, adds: int, rows: int, addend: str) -> Caption:
     return Caption(
         f"{MODELLED}, with the costs of an {name}",
         f"Fusing divides the launches by {adds} and the bytes by {moving[0] / moving[1]:.2f}, so "
-        f"it gains {total[0] / total[1]:.2f}×.",
+        f"the speed-up is {total[0] / total[1]:.2f}×.",
     )
 
 
@@ -105,16 +105,16 @@ def _draw_gain(figure: Figure, both: list[Results]) -> Caption:
         )
         readings.append(f"on the {device}, {', '.join(f'{gain:.2f}×' for gain in gains)}")
     figure.legend(*axes.get_legend_handles_labels(), loc="lower left", ncols=2)
-    return Caption("", f"The gains from fusing, from the top: {'; '.join(readings)}.")
+    return Caption("", f"From the top, the speed-ups from fusing are: {'; '.join(readings)}.")
 
 
 def plot_gain() -> Picture:
     return render(_draw_gain, 3.0, on_both("fusion", fusion.gains))
 
 
-def _draw_rivals(figure: Figure) -> Caption:
+def _draw_baselines(figure: Figure) -> Caption:
     figure.subplots_adjust(left=0.35, right=0.98, top=0.78, bottom=0.2, wspace=0.08)
-    forms = {"": "op by op", ", allocating": "torch.compile"}
+    forms = {"": "eager mode", ", allocating": "torch.compile"}
     names = {
         title + end: f"{TITLES[pattern]}, {form}"
         for end, form in forms.items()
@@ -129,12 +129,12 @@ def _draw_rivals(figure: Figure) -> Caption:
         axes.set(
             xlim=(0, 2.5), xticks=[0, 1, 2], ylim=(3.6, -0.6), xlabel="our speed-up over PyTorch"
         )
-        readings.append(f"{device}: {', '.join(f'{gain:.2f}×' for gain in gains)}.")
-    return Caption("", f"Our fused kernels against PyTorch, from the top. {' '.join(readings)}")
+        readings.append(f"on the {device}, {', '.join(f'{gain:.2f}×' for gain in gains)}")
+    return Caption("", f"From the top, our speed-ups over PyTorch are: {'; '.join(readings)}.")
 
 
-def plot_rivals() -> Picture:
-    return render(_draw_rivals, 2.3)
+def plot_baselines() -> Picture:
+    return render(_draw_baselines, 2.3)
 
 
 def _draw_layer(figure: Figure, on_gpu: Results) -> Caption:

@@ -100,10 +100,12 @@ MATCHER = Specification(
         "the one that is never true.",
         _matcher("norm"): "never checks the first op. The kernel would normalise, whatever it is.",
         _matcher("mul"): "never checks the second op. The kernel would multiply, whatever it is.",
-        _matcher("connected"): "takes neighbours to be connected. The mul need not read the norm.",
+        _matcher("connected"): "assumes that consecutive nodes are connected. The mul need not "
+        "read the norm.",
         _matcher("connected", lambda first, second: first is second.operands[0]): "needs the norm "
         "on the left. A product is the same with its operands swapped.",
-        _matcher("one use"): "ignores the norm's other uses. The kernel never stores it.",
+        _matcher("one use"): "ignores other nodes that read the norm, which the kernel never "
+        "stores.",
         _matcher("no output"): "forgets that the caller may want the norm, which `uses` does not "
         "count.",
         _matcher("also", lambda first, second: not second.is_output): "refuses a mul that is an "
@@ -111,10 +113,11 @@ MATCHER = Specification(
         _matcher("shape"): "ignores shapes. The kernel's result has the norm's shape, and a "
         "product can be larger.",
         _matcher("shape", lambda first, second: len(first.shape) == len(second.shape)): "compares "
-        "ranks, not shapes. Broadcasting can enlarge a product and keep its rank.",
+        "ranks (numbers of axes), not shapes. Broadcasting can enlarge a product without adding an "
+        "axis.",
         _matcher("types"): "ignores types. The kernel would misread float16.",
         _matcher("types", lambda first, second: second.dtype == np.float32): "checks only the "
-        "product's type. The kernel reads the operands, and they may have another.",
+        "product's type. The kernel reads the operands, and their types may differ from it.",
         _matcher("types", lambda first, second: first.dtype == np.float32): "checks only the "
         "norm's type. The kernel reads the weight too.",
         _matcher("types", lambda *pair: _weight(*pair).dtype == np.float32): "checks only the "
@@ -130,14 +133,14 @@ def grade_matcher(can_fuse: Function) -> Feedback:
     if fault := MATCHER.fault(can_fuse):
         return not_yet(fault)
     return passed(
-        "One condition finds the pattern, and five more keep it from changing the answer."
+        "One condition recognises the pattern, and five more make sure that fusing is safe."
     )
 
 
 READINGS = {
     "before": (flag.is_present, "It asks only whether the variable is set, to anything at all."),
-    "draft": (flag.equals_one, "It compares what `atoi` gives with 1."),
-    "merged": (flag.is_nonzero, "Any number but 0 counts. What does `atoi` make of a word?"),
+    "draft": (flag.equals_one, "It compares the result of `atoi` with 1."),
+    "merged": (flag.is_nonzero, "Any number but 0 disables it. What does `atoi` make of a word?"),
 }
 VALUES = "0", "2", "true"
 
@@ -157,8 +160,8 @@ def grade_flag(before: Any, draft: Any, merged: Any) -> Feedback:
             if (value in given) != is_disabled(value):
                 return not_yet(f'Look again at "{value}" under `{name}`. {reason}')
     return passed(
-        'The draft mended "0" and broke "2", which the review caught. But "true" used to disable '
-        "fusion, and now silently does not."
+        'The draft fixed "0" but broke "2", and a reviewer caught that. However, "true" used to '
+        "disable fusion, and in the merged code it silently does not."
     )
 
 
@@ -181,8 +184,8 @@ FORMULA = Specification(
     lambda formula, element: as_number(formula(*element.arguments())),
     lambda x, scalars: (x[0] - x[1]) ** 2 * scalars[0] + scalars[1],
     {
-        lambda x, scalars: (x[0] - x[1]) ** 2 * scalars[0]: "leaves out the bias. A kernel must "
-        "apply it, or its pattern must refuse.",
+        lambda x, scalars: (x[0] - x[1]) ** 2 * scalars[0]: "leaves out the bias, which is "
+        "`scalars[1]`. Add it last.",
         lambda x, scalars: (x[0] - x[1]) * scalars[0] + scalars[1]: "never squares.",
         lambda x, scalars: ((x[0] - x[1]) * scalars[0]) ** 2 + scalars[1]: "scales before it "
         "squares. Subtract, square, and then scale.",
@@ -199,4 +202,4 @@ def grade_formula(formula: Function) -> Feedback:
         return not_yet(
             f"Right values, but a formula is compiled, and numba refuses it: {why_refused(error)}"
         )
-    return passed("Three launches and seven arrays have become one and three.")
+    return passed("Three launches that moved seven arrays have become one launch that moves three.")

@@ -1,4 +1,4 @@
-"""The picture of the dispatch loop, stopped after any number of its turns."""
+"""The picture of the dispatch loop, stopped after any number of iterations."""
 
 import textwrap
 from typing import Any
@@ -73,7 +73,7 @@ def _draw(figure: Figure, graph: str, order: str, turns: int) -> Caption:
     missed = {
         x.pattern: x.reason for x in program.refusals if latest and x.nodes[0] == latest.nodes[0]
     }
-    figure.text(0.83, 0.94, "The table", weight="bold")
+    figure.text(0.83, 0.94, "Pattern table", weight="bold")
     for place, pattern in enumerate(ORDERS[order]):
         won = latest is not None and pattern.name == latest.name
         mark, colour = (
@@ -103,13 +103,13 @@ def explore_loop() -> Explorer:
     controls = {
         "graph": menu("Graph", list(GRAPHS)),
         "order": menu("Table", list(ORDERS)),
-        "turns": slider("Turns of the loop", range(MOST_NODES + 1)),
+        "turns": slider("Loop iterations", range(MOST_NODES + 1)),
     }
     (norm, kept, _, batch), (usual, short_first) = GRAPHS, ORDERS
     presets = {
-        "The first turn": {"graph": norm, "order": usual, "turns": 1},
+        "The first iteration": {"graph": norm, "order": usual, "turns": 1},
         "The short pattern first": {"graph": norm, "order": short_first, "turns": 3},
-        "A wanted value": {"graph": kept, "order": usual, "turns": 1},
+        "Node 1 is an output": {"graph": kept, "order": usual, "turns": 1},
         "A batch of tokens": {"graph": batch, "order": usual, "turns": 2},
     }
     return Explorer(_draw, 2.9, controls, presets)

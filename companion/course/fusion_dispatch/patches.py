@@ -53,11 +53,11 @@ def _only_at_an_output(group: Group) -> str | None:
     return None if group[-1].is_output else "its result is used"
 
 
-# By the letters in the lesson's table: the wrong patterns, and a pointer towards a graph.
+# By the letters in the lesson's table: the wrong patterns, and a hint towards a graph.
 SUSPECTS: dict[str, tuple[list[Pattern], str]] = {
     "A": (
         table_with((CONV_SILU, {"ops": ["ssm_conv", "|".join(formulas.UNARY)]})),
-        "Follow a convolution at once with an activation other than silu.",
+        "Apply an activation function other than silu directly to a convolution.",
     ),
     "B": (
         table_with(
@@ -66,7 +66,8 @@ SUSPECTS: dict[str, tuple[list[Pattern], str]] = {
                 for x in (NORM_MUL, NORM_MUL_ADD)
             )
         ),
-        "Multiplication commutes, and code that checks it may not. Which side is your norm on?",
+        "A product is the same in either order, but a matcher may not be. Which side is your "
+        "norm on?",
     ),
     "C": (
         table_with(
@@ -78,7 +79,7 @@ SUSPECTS: dict[str, tuple[list[Pattern], str]] = {
                 },
             )
         ),
-        "The product must have one row, for the pattern to apply, and the bias several.",
+        "The pattern applies only if the product has one row. Add a bias that has several.",
     ),
     "D": (
         table_with((SOFTCAP, {"checks": [*SOFTCAP.checks, _only_at_an_output]})),
@@ -87,8 +88,9 @@ SUSPECTS: dict[str, tuple[list[Pattern], str]] = {
     "E": (
         table_with((MATMUL_GLU, {"checks_overlap": False})),
         "Both products must read the very same tensor, so give it a name. Inputs and outputs have "
-        "memory of their own, so that row must be computed, of the glu's size, and unused "
-        "afterwards; and an op must follow the glu.",
+        "memory of their own, so that tensor must be the result of an op, and another op must "
+        "follow the glu. To be reused, it must also have the same size as the glu, and no later "
+        "reader.",
     ),
 }
 
@@ -141,7 +143,7 @@ def grade_graphs(outputs: Any) -> Feedback:
         f"Your graphs caught {len(caught)} of {len(SUSPECTS)}.",
         *map(caught.__getitem__, sorted(caught)),
     ]
-    for letter, (_, pointer) in SUSPECTS.items():
+    for letter, (_, hint) in SUSPECTS.items():
         if letter not in caught:
-            return not_yet("\n".join([*lines, f"{letter} still passes. {pointer}"]))
+            return not_yet("\n".join([*lines, f"{letter} still passes. {hint}"]))
     return passed("\n".join(lines))

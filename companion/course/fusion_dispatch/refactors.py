@@ -46,7 +46,7 @@ def _ignores_the_flag(walk: Walk) -> None:
 
 
 old, new = _dispatcher(history.before), _dispatcher(dispatch.merged)
-_MORE_GRAPHS = "differs on few graphs. How many does your test try?"
+_MORE_GRAPHS = "differs from the old loop on only a few graphs. How many does your test try?"
 SUSPECTS = {
     _dispatcher(_skips_one_too_few): (
         "launches the last node of each group again",
@@ -70,7 +70,7 @@ SUSPECTS = {
     ),
     _dispatcher(_ignores_the_flag): (
         "fuses when told not to",
-        "is right on every graph, while fusion is on. What other argument is there?",
+        "is right on every graph, as long as fusion is on. What other argument is there?",
     ),
 }
 

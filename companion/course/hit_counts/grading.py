@@ -105,30 +105,30 @@ def _cost_of_width(function: Function, mode: Mode | tuple[()]) -> str | None:
 
 
 def _scatter_row(
-    row: Any, index: Any, src: Any, reduce: str, include_self: bool, counts: Any, slip: str = ""
+    row: Any, index: Any, src: Any, reduce: str, include_self: bool, counts: Any, bug: str = ""
 ) -> None:
-    if slip != "leftovers":
+    if bug != "leftovers":
         counts[:] = 0
     for cell, value in zip(index, src, strict=True):
-        keeps_self = {"drops self": False, "keeps self": True}.get(slip, include_self)
+        keeps_self = {"drops self": False, "keeps self": True}.get(bug, include_self)
         replaces = not keeps_self and counts[cell] == 0
         row[cell] = value if replaces else patches.COMBINE[reduce](row[cell], value)
         counts[cell] += 1
-    if reduce == "mean" and slip != "undivided":
-        row /= np.maximum(counts + (include_self and slip != "hits alone"), 1)
+    if reduce == "mean" and bug != "undivided":
+        row /= np.maximum(counts + (include_self and bug != "hits alone"), 1)
 
 
-def _wide_mean(row: Any, index: Any, src: Any, counts: Any, slip: str = "") -> None:
-    if slip == "each hit":
+def _wide_mean(row: Any, index: Any, src: Any, counts: Any, bug: str = "") -> None:
+    if bug == "each hit":
         _scatter_row(row, index, src, "mean", True, counts, "undivided")
         np.divide.at(row, index, counts[index] + 1)
-    elif slip == "leftovers":  # in the cells that are hit; the others' counters are never read
+    elif bug == "leftovers":  # in the cells that are hit; the others' counters are never read
         counts[np.isin(np.arange(len(row)), index, invert=True)] = 0
-        _scatter_row(row, index, src, "mean", True, counts, slip)
-    elif slip == "last hit":
+        _scatter_row(row, index, src, "mean", True, counts, bug)
+    elif bug == "last hit":
         row[index] = (row[index] + src) / 2
     else:
-        _scatter_row(row, index, src, "mean", True, counts, slip)
+        _scatter_row(row, index, src, "mean", True, counts, bug)
 
 
 _NO_CHANGE = "changes nothing. Update `row` in place; a returned value is ignored."
@@ -141,8 +141,8 @@ ELISION = Specification(
     _row_after,
     _scatter_row,
     {
-        partial(_scatter_row, slip=slip): text
-        for slip, text in {
+        partial(_scatter_row, bug=bug): text
+        for bug, text in {
             **_MEAN_SLIPS,
             "leftovers": "never zeroes `counts`, which holds an earlier row's leftovers.",
             "drops self": "always lets the first hit replace the cell. It should only when self "
@@ -158,8 +158,8 @@ WIDE_MEAN = Specification(
     _row_after,
     _wide_mean,
     {
-        partial(_wide_mean, slip=slip): text
-        for slip, text in {
+        partial(_wide_mean, bug=bug): text
+        for bug, text in {
             **_MEAN_SLIPS,
             "leftovers": "never zeroes the counters that it uses, which hold an earlier row's "
             "leftovers.",

@@ -58,7 +58,7 @@ never_counts = _model(counted=lambda reduce, include_self: False)
 drops_updates = _model(widened=lambda dtype, counted: counted, has_16_bit_path=False)
 rounds_each_step = _model(widened=lambda dtype, counted: counted)
 
-# Each wrong version's fault, and a pointer towards it that stops short of the answer.
+# Each wrong version's fault, and a hint towards it that stops short of the answer.
 SUSPECTS = {
     drops_updates: (
         "drops 16-bit updates",

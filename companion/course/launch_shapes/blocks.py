@@ -103,9 +103,10 @@ def _draw(figure: Figure, length: int, block_x: int, block_y: int) -> Caption:
     time = recorded.times_us(length).get(block)
     return Caption(
         f"times {recorded.label()}",
-        f"This block keeps {trace.lanes - trace.idle_lanes} of its {trace.lanes} lanes busy, with "
-        f"up to {-(-length // block_x):,} load(s) each and {trace.transactions / x.size:.2f} "
-        f"memory transactions a value, and {f'took {time:,.0f} µs' if time else 'was not timed'}.",
+        f"This block keeps {trace.lanes - trace.idle_lanes} of its {trace.lanes} lanes busy. Each "
+        f"thread loads up to {-(-length // block_x):,} value(s), at a cost of "
+        f"{trace.transactions / x.size:.2f} memory transactions for each value. The launch "
+        f"{f'took {time:,.0f} µs' if time else 'was not timed'}.",
     )
 
 

@@ -54,21 +54,21 @@ def _run(function: Function, block: Block, calls: int, readers: int) -> tuple[np
     return results, accesses.count("write").total()
 
 
-def _block_sum(slip: str = "") -> Function:
+def _block_sum(bug: str = "") -> Function:
     def block_sum(value: Any, slots: Any) -> Any:
         tx, ty, width = cuda.threadIdx.x, cuda.threadIdx.y, cuda.blockDim.x
-        distance = (WARP if slip == "whole warp" else min(width, WARP)) // 2
-        while distance > (slip == "stops at 2"):
+        distance = (WARP if bug == "whole warp" else min(width, WARP)) // 2
+        while distance > (bug == "stops at 2"):
             theirs = cuda.shfl_down_sync(ALL_LANES, value, distance)
-            value = theirs if slip == "replaces" else value + theirs * (slip != "discards")
+            value = theirs if bug == "replaces" else value + theirs * (bug != "discards")
             distance //= 2
-        if width > WARP and slip != "one warp":
+        if width > WARP and bug != "one warp":
             warps = width // WARP
             if tx % WARP == 0:
                 slots[ty * warps + tx // WARP] = value
             cuda.syncthreads()
             if tx == 0:
-                for warp in range(slip != "twice", warps):
+                for warp in range(bug != "twice", warps):
                     value += slots[ty * warps + warp]
         return value
 
@@ -95,15 +95,15 @@ BLOCK_SUM = Specification(
     _block_sum(),
     {
         lambda value, slots: value: "returns each thread's own value. Shuffle, and add the result.",
-        _block_sum("discards"): "discards each shuffled value. A shuffle changes nothing: add what "
-        "it returns.",
+        _block_sum("discards"): "discards each shuffled value. A shuffle does not change `value`, "
+        "so add what it returns.",
         _block_sum("replaces"): "replaces its value with each shuffled one, as `=` does. Add them.",
         _block_sum("stops at 2"): "leaves out the last shuffle. The distance halves down to 1, and "
         "1 is included.",
         _block_sum("whole warp"): "always starts from a distance of 16. A warp can hold several "
         "rows, so how far may a shuffle reach?",
-        _block_sum("one warp"): "returns the first warp's total. Shuffles cannot leave a warp; the "
-        "slots can.",
+        _block_sum("one warp"): "returns only the first warp's total. A shuffle cannot reach "
+        "another warp, so pass each warp's total through `slots`.",
         _block_sum("twice"): "adds the first warp's total twice: as thread 0's value, and from "
         "its slot.",
     },
@@ -123,7 +123,8 @@ def grade_block_sum(block_sum: Function) -> Feedback:
                 f"{warps} warp(s). Shuffle first, so that one lane stores for each warp."
             )
     return passed(
-        "Shuffles within each warp, one slot for each, and a barrier before they are read."
+        "Each warp sums its lanes with shuffles and stores to one slot, and a barrier comes before "
+        "the slots are read."
     )
 
 
@@ -147,6 +148,9 @@ SHARE = Specification(
 
 def grade_share(share: Function) -> Feedback:
     if fault := kernel_fault(SHARE, share):
-        twice = "\nThe check calls it twice running, so those two may belong to different calls."
+        twice = "\nThe check calls it twice, so those two accesses may belong to different calls."
         return not_yet(fault + twice * ("Nothing orders them" in fault))
-    return passed("One barrier makes readers wait for the writer; the other, the writer for them.")
+    return passed(
+        "One barrier makes the readers wait for the writer, and the other makes the next writer "
+        "wait for the readers."
+    )

@@ -1,4 +1,4 @@
-"""Upstream's merged row sum in NumPy, with one slip at a time, for a learner's shapes to catch."""
+"""Upstream's merged row sum in NumPy, with one bug at a time, for a learner's shapes to catch."""
 
 import reprlib
 from typing import Any
@@ -12,26 +12,26 @@ from companion.hardware.limits import WARP
 MOST_SHAPES, MOST_VALUES = 5, 200_000
 FRIENDLY = 64, 1024
 
-# Each slip, and a pointer towards it that stops short of the answer.
-SHORT_GRID, NO_TAIL, LONG_SHUFFLE, OLD_SLOTS, ONE_PASS = SLIPS = (
+# Each bug, and a hint towards it that stops short of the answer.
+SHORT_GRID, NO_TAIL, LONG_SHUFFLE, OLD_SLOTS, ONE_PASS = BUGS = (
     "rounds the number of blocks down",
     "loads four values at a time, and forgets those left over",
     "shuffles across the whole warp, however narrow the block",
-    "keeps the old slot numbers, which ignore the row",
+    "keeps the old indices into `slots`, so that rows overwrite each other's sums",
     "has no second pass",
 )
-POINTERS = {
+HINTS = {
     SHORT_GRID: "is right when the rows fill their blocks exactly. How many does a block hold?",
-    NO_TAIL: "is right when each thread's share divides by four.",
+    NO_TAIL: "is right when each thread's number of values is a multiple of four.",
     LONG_SHUFFLE: "is right when each row has a warp to itself.",
     OLD_SLOTS: "fails only where a block holds several rows, and each row has several warps. "
     "With 128 threads, which block is that?",
-    ONE_PASS: "is right while one block sums a whole row. How long must a row be before "
+    ONE_PASS: "is right as long as one block sums a whole row. How long must a row be before "
     "`plan_reduction` gives the grid a y above 1?",
 }
 
 
-def row_sums(x: np.ndarray, slip: str | None = None) -> np.ndarray:
+def row_sums(x: np.ndarray, bug: str | None = None) -> np.ndarray:
     """NaN stands for an output that no thread stores."""
     (rows, length), plan = x.shape, plan_reduction(x.shape, 1, strategy="merged")
     (block_x, block_y), (grid_x, grid_y, _) = plan.block, plan.grid
@@ -39,19 +39,19 @@ def row_sums(x: np.ndarray, slip: str | None = None) -> np.ndarray:
     turns = 4 * -(-length // (4 * step))
     padded = np.zeros((grid_x * block_y, turns * step))
     padded[:rows, :length] = x
-    if slip == NO_TAIL:  # a thread loads only those fours whose last value exists
+    if bug == NO_TAIL:  # a thread loads only those fours whose last value exists
         last = np.arange(turns * step).reshape(-1, 4, step)[:, 3:]
         padded = padded.reshape(len(padded), -1, 4, step) * (last < length)
-    shares = padded.reshape(grid_x, block_y, turns, grid_y, block_x).sum(axis=2)
-    totals = shares.sum(axis=-1)  # by block, row of the block, and part
-    if slip == LONG_SHUFFLE and block_x < WARP:  # each row takes in the next ones in its warp
+    partial_sums = padded.reshape(grid_x, block_y, turns, grid_y, block_x).sum(axis=2)
+    totals = partial_sums.sum(axis=-1)  # by block, row of the block, and part
+    if bug == LONG_SHUFFLE and block_x < WARP:  # each row takes in the next ones in its warp
         in_warps = totals.reshape(grid_x, -1, min(block_y, WARP // block_x), grid_y)
         totals = in_warps[:, :, ::-1].cumsum(axis=2)[:, :, ::-1].reshape(totals.shape)
-    if slip == OLD_SLOTS and block_x > WARP:  # the last row overwrites the others' slots
+    if bug == OLD_SLOTS and block_x > WARP:  # the last row overwrites the others' slots
         totals[:] = totals[:, -1:]
-    if slip == SHORT_GRID:
+    if bug == SHORT_GRID:
         totals[rows // block_y :] = np.nan
-    return (totals[..., 0] if slip == ONE_PASS else totals.sum(axis=-1)).ravel()[:rows]
+    return (totals[..., 0] if bug == ONE_PASS else totals.sum(axis=-1)).ravel()[:rows]
 
 
 def _is_shape(shape: Any) -> bool:
@@ -80,11 +80,11 @@ def grade_shapes(shapes: Any) -> Feedback:
     caught: dict[str, tuple] = {}
     for shape in shapes:
         x = np.random.default_rng(0).integers(1, 1000, (shape[0], shape[1]))
-        for slip in SLIPS:
-            if not np.array_equal(row_sums(x, slip), x.sum(axis=1)):
-                caught.setdefault(slip, x.shape)
-    lines = [f"Your shapes caught {len(caught)} of {len(SLIPS)}."]
-    lines += [f"{shape} caught the one that {slip}." for slip, shape in caught.items()]
-    if survivors := [slip for slip in SLIPS if slip not in caught]:
-        return not_yet("\n".join([*lines, f"One that still passes {POINTERS[survivors[0]]}"]))
+        for bug in BUGS:
+            if not np.array_equal(row_sums(x, bug), x.sum(axis=1)):
+                caught.setdefault(bug, x.shape)
+    lines = [f"Your shapes caught {len(caught)} of {len(BUGS)}."]
+    lines += [f"{shape} caught the one that {bug}." for bug, shape in caught.items()]
+    if survivors := [bug for bug in BUGS if bug not in caught]:
+        return not_yet("\n".join([*lines, f"One that still passes {HINTS[survivors[0]]}"]))
     return passed("\n".join(lines))

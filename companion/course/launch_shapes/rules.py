@@ -26,9 +26,9 @@ def _fault(launch: Any, rows: int) -> str | None:
         return "Return three integers: `block_x, block_y, grid_x`."
     block_x, block_y, grid_x = map(int, launch)
     if min(block_x, block_y) < 1:
-        return "A block's sides must be at least 1."
+        return "A block's dimensions must be at least 1."
     if (block_x, block_y) != (floor_power(block_x), floor_power(block_y)):
-        return "The shuffles halve a row each round, so a block's sides must be powers of two."
+        return "Each round of shuffles halves a row, so a block's dimensions must be powers of two."
     if block_x * block_y > MOST_THREADS_A_BLOCK:
         return f"That is {block_x * block_y:,} threads, and a block holds at most 1,024."
     if grid_x < (needed := ceil_div(rows, block_y)):
@@ -70,7 +70,7 @@ def grade_rule(rule: Rule) -> Feedback:
         times = recorded.times_us(length)
         time, best = times.get(block), min(times, key=times.__getitem__)
         if time is None or time > WORST_ALLOWED * times[best]:
-            took = f"took {time:,.0f} µs" if time else "was not worth timing"
+            took = f"took {time:,.0f} µs" if time else "is not among those that we timed"
             return not_yet(
                 f"Every launch is valid, but on rows of {length:,} your {block} block {took}, and "
                 f"the best took {times[best]:,.0f} µs ({recorded.label()}).\n"
@@ -78,7 +78,7 @@ def grade_rule(rule: Rule) -> Feedback:
             )
         gains.append(recorded.case(length).median_us("merged") / time)
     return passed(
-        f"Every launch is valid, and within {WORST_ALLOWED}× of the best. On the same kernel, your "
-        f"rule beats the merged one by {statistics.geometric_mean(gains):.1f}× on average and "
-        f"{max(gains):.1f}× at most ({recorded.label()})."
+        f"Every launch is valid, and within {WORST_ALLOWED}× of the best. With the same kernel, "
+        f"your rule is {statistics.geometric_mean(gains):.1f}× as fast as the merged one on "
+        f"average, and {max(gains):.1f}× at most ({recorded.label()})."
     )

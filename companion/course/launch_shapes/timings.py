@@ -60,8 +60,8 @@ def _draw_rules(figure: Figure, yours: dict[int, Block] | None) -> Caption:
     worst, best = LENGTHS[gains.argmin()], LENGTHS[gains.argmax()]
     return Caption(
         recorded.label(),
-        f"The merged code is between {gains.min():.2f}× as fast as the old, on rows of "
-        f"{worst:,}, and {gains.max():.0f}×, on rows of {best:,}.",
+        f"The merged code's speed-up over the old ranges from {gains.min():.2f}×, on rows of "
+        f"{worst:,}, to {gains.max():.0f}×, on rows of {best:,}.",
     )
 
 
@@ -88,7 +88,10 @@ def _draw_published(figure: Figure, results: Results) -> Caption:
         axes.set(xlim=(0, 30), ylim=(1.6, -0.6), xticks=[])
         axes.set_title(f"{row['shape']}\nrows of {int(row['length']):,}", loc="left", fontsize=10)
         readings.append(f"{row['shape']}, {gains[1]:.2f}× against {gains[0]:.2f}×")
-    return Caption(f"ours {results.source}", f"Our gain against upstream's: {'; '.join(readings)}.")
+    return Caption(
+        f"ours {results.source}",
+        f"For each shape, here is our speed-up against upstream's: {'; '.join(readings)}.",
+    )
 
 
 def plot_published() -> Picture:

@@ -3,7 +3,7 @@
 from companion.course.real_model.cost import explore_cost
 from companion.course.real_model.counts import count_switches, dispatches, one_layer
 from companion.course.real_model.profile import explore_share, plot_profile
-from companion.course.real_model.timings import plot_rivals, plot_switches
+from companion.course.real_model.timings import plot_baselines, plot_switches
 
 __all__ = [
     "count_switches",
@@ -11,7 +11,10 @@ __all__ = [
     "explore_cost",
     "explore_share",
     "one_layer",
+    "plot_baselines",
     "plot_profile",
     "plot_rivals",
     "plot_switches",
 ]
+
+plot_rivals = plot_baselines  # the name that saved notebooks use

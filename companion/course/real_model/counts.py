@@ -21,7 +21,7 @@ def program(
     changes: Changes = ALL_ON, tokens: int = 1, earlier: int = PROMPT_TOKENS,
     config: Config = SMOLLM2_SIZES,
 ) -> Program:  # fmt: skip
-    """What a `Decoder` runs to add `tokens` to a text of `earlier` ones, with no super kernel."""
+    """What a `Decoder` runs to add `tokens` to a sequence of `earlier`, with no super kernel."""
     g = Graph()
     stored = {
         name: g.input(name, shape, BFLOAT16 if len(shape) == 2 else np.float32)

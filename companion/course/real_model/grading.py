@@ -26,7 +26,7 @@ def _predicted(predict_us: Function, case: Launches) -> np.ndarray:
 
 
 def _of_sizes(formula: Function) -> Function:
-    return lambda launches, *prices: formula(np.array([x.bytes_moved for x in launches]), *prices)
+    return lambda launches, *costs: formula(np.array([x.bytes_moved for x in launches]), *costs)
 
 
 _PREDICTIONS: dict[Function, str] = {
@@ -61,7 +61,10 @@ PREDICTION = Specification(
 def grade_prediction(predict_us: Function) -> Feedback:
     if fault := PREDICTION.fault(predict_us):
         return not_yet(fault)
-    return passed("Two counts and two prices. You can do this for a patch before anything runs.")
+    return passed(
+        "The prediction needs only two counts and their costs, so you can make it for a patch "
+        "before anything runs."
+    )
 
 
 class Patch(NamedTuple):
@@ -96,10 +99,10 @@ OVERALL = Specification(
 def grade_overall(overall_gain: Function) -> Feedback:
     if fault := OVERALL.fault(overall_gain):
         return not_yet(fault)
-    return passed("That is Amdahl's law: a patch can save no more than its kernel was taking.")
+    return passed("That is Amdahl's law: a patch can save no more time than its kernel took.")
 
 
-class Text(NamedTuple):
+class Step(NamedTuple):
     logits: list[float]
     tokens: list[int]
     penalty: float
@@ -108,10 +111,10 @@ class Text(NamedTuple):
         return f"logits = {self.logits}, tokens = {self.tokens} and penalty = {self.penalty}"
 
 
-def _penalised(penalised: Function, text: Text) -> np.ndarray:
-    logits = np.array(text.logits)
-    result = penalised(logits, np.array(text.tokens, np.int64), text.penalty)
-    if logits.tolist() != text.logits:
+def _penalised(penalised: Function, step: Step) -> np.ndarray:
+    logits = np.array(step.logits)
+    result = penalised(logits, np.array(step.tokens, np.int64), step.penalty)
+    if logits.tolist() != step.logits:
         raise Fault("changed `logits`, where it should return a new array")
     if np.shape(result) != logits.shape:
         raise Fault(f"gave `{reprlib.repr(result)}`, where every logit is needed")
@@ -127,15 +130,15 @@ def _by_tally(weigh: Function) -> Function:
 
 PENALTY = Specification(
     [
-        Text([2.0, -1.0, 0.5], [2, 0], 0.75),
-        Text([1.5, 4.0, -3.0, 0.25, 7.0], [1, 2, 1, 1], 0.75),
-        Text([3.0, -2.0], [], 0.75),
-        Text([0.5, 6.0, -1.25, 2.0], [3, 0, 3], 2.5),
+        Step([2.0, -1.0, 0.5], [2, 0], 0.75),
+        Step([1.5, 4.0, -3.0, 0.25, 7.0], [1, 2, 1, 1], 0.75),
+        Step([3.0, -2.0], [], 0.75),
+        Step([0.5, 6.0, -1.25, 2.0], [3, 0, 3], 2.5),
     ],
     _penalised,
     _by_tally(np.positive),
     {
-        _by_tally(np.negative): "rewards a repeat. Subtract.",
+        _by_tally(np.negative): "raises the logit of a repeated token. Subtract the penalty.",
         _by_tally(np.sign): "penalises a repeated token only once, as `tally[tokens] += 1` does.",
     },
     "logit {}",
@@ -145,4 +148,4 @@ PENALTY = Specification(
 def grade_penalty(penalised: Function) -> Feedback:
     if fault := PENALTY.fault(penalised):
         return not_yet(fault)
-    return passed("It is a scatter that sums into a wide row: the very case of lesson 02.")
+    return passed("Counting the tokens is a scatter-reduce into a wide row, just as in lesson 02.")

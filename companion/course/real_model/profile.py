@@ -76,7 +76,8 @@ def _draw_share(figure: Figure, device: str, part: str, gain: float) -> Caption:
     return Caption(
         f"{MODELLED}, from a profile {source}",
         f"That part takes {old / whole:.1%} of a token. Making it {gain:g}× faster makes the token "
-        f"{whole / patched:.2f}× faster, and no patch to it can pass {whole / (whole - old):.2f}×.",
+        f"{whole / patched:.2f}× faster. Even if it took no time, the speed-up would be "
+        f"{whole / (whole - old):.2f}×.",
     )
 
 

@@ -49,7 +49,7 @@ def _draw_switches(figure: Figure, both: list[Results], title: str) -> Caption:
         axes.set_xlabel("times slower, with its 95% interval")
         readings.append(
             f"On the {device}, a token takes {format_time(case.median_us('tuned'))} with every "
-            f"change on. Outside the noise: {'; '.join(shown) or 'nothing'}."
+            f"change on. The differences that exceed the noise are: {'; '.join(shown) or 'none'}."
         )
     return Caption("", " ".join(readings))
 
@@ -60,7 +60,7 @@ def plot_switches(*, small: bool = False) -> Picture:
     return render(_draw_switches, 3.7, on_both("model", suite, ROUNDS), title)
 
 
-def _draw_rivals(figure: Figure) -> Caption:
+def _draw_baselines(figure: Figure) -> Caption:
     both = recorded_on_both("model", [model.ONE_TOKEN])
     figure.subplots_adjust(left=0.24, right=0.98, top=0.76, bottom=0.24, wspace=0.08)
     readings = []
@@ -70,9 +70,9 @@ def _draw_rivals(figure: Figure) -> Caption:
         bars = axes.barh(names, rates, color=[BLUE, GREEN, GREEN])
         axes.bar_label(bars, [*map(rounded, rates)], padding=3)
         axes.set(xlim=(0, 1.2 * max(rates)), ylim=(2.6, -0.6), xlabel="tokens a second")
-        readings.append(f"{device}: {case.ratio(str(case.fastest_peer))}.")
-    return Caption("", f"Our speed over that of transformers. {' '.join(readings)}")
+        readings.append(f"{case.ratio(str(case.fastest_peer))} on the {device}")
+    return Caption("", f"Our speed-up over transformers is {' and '.join(readings)}.")
 
 
-def plot_rivals() -> Picture:
-    return render(_draw_rivals, 1.9)
+def plot_baselines() -> Picture:
+    return render(_draw_baselines, 1.9)

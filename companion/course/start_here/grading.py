@@ -133,17 +133,17 @@ def _run_differences(kernel: Any, case: Launch) -> tuple[np.ndarray, Accesses]:
     return out, _run(kernel, case, case.values(3), out)
 
 
-def _differences(slip: str = "") -> Function:
+def _differences(bug: str = "") -> Function:
     def kernel(x: Any, out: Any) -> None:
         tile = cuda.shared.array(9, np.float64)
         t, i = cuda.threadIdx.x, cuda.grid(1)
         if i < len(x):
-            tile[t] = x[t if slip == "thread's index" else i]
+            tile[t] = x[t if bug == "thread's index" else i]
         if t == TILE_THREADS - 1 and i + 1 < len(x):
             tile[t + 1] = x[i + 1]
         cuda.syncthreads()
-        if i < len(out) - (slip == "stops short"):
-            out[i] = (tile[t + 1] - tile[t]) * (-1 if slip == "sign" else 1)
+        if i < len(out) - (bug == "stops short"):
+            out[i] = (tile[t + 1] - tile[t]) * (-1 if bug == "sign" else 1)
 
     return kernel
 

@@ -91,7 +91,7 @@ def plot_kernels() -> Picture:
         x, out = rng.random((2, batch, SIDE), np.float32)
         calls[f"batch {batch}"] = partial(gemm, x, weights, out)
         counts[f"batch {batch}"] = layer_counts(batch)
-    times_us = measure.race(calls).times_us
+    times_us = measure.benchmark(calls).times_us
     points = {
         name: (flops / moved, flops / statistics.median(times_us[name]) / 1e3)
         for name, (flops, moved) in counts.items()

@@ -54,7 +54,7 @@ def chunks_of_k(a: ndarray, b: ndarray, c: ndarray, ldc: int, alpha: float, beta
             row[:] = alpha * (a[i, k : k + 32] @ b[k : k + 32]) + (beta * row if beta else 0)
 
 
-# Each suspect's fault, and a pointer towards it that stops short of the answer.
+# Each suspect's fault, and a hint towards it that stops short of the answer.
 SUSPECTS = {
     one_formula: (
         "reads C when beta = 0",
@@ -103,7 +103,7 @@ def _objection(case: Any) -> str | None:
     if case.beta and case.old_c is not None and not abs(case.old_c) < 1e30:
         return (
             f"fills C with {case.old_c} while beta is not 0, so that even the right answer is "
-            "rubbish, and hides most faults. Keep such values for a case with beta = 0"
+            "NaN or huge, which hides most faults. Keep such values for a case with beta = 0"
         )
     return None
 
@@ -123,11 +123,11 @@ def grade_cases(cases: Any) -> Feedback:
     if all(case == FRIENDLY for case in cases):
         return not_attempted("All five patches pass the friendly case. Add cases to the list.")
     caught, survivors = [], []
-    for suspect, (fault, pointer) in SUSPECTS.items():
+    for suspect, (fault, hint) in SUSPECTS.items():
         places = [place for place, case in enumerate(cases, 1) if _exposes(case, suspect)]
         if places:
             caught.append(f"Case {places[0]} shows that `{suspect.__name__}` {fault}.")
         else:
-            survivors.append(f"`{suspect.__name__}` survives. It {pointer}")
+            survivors.append(f"`{suspect.__name__}` survives. It {hint}")
     tally = f"Your cases caught {len(caught)} of {len(SUSPECTS)}."
     return (not_yet if survivors else passed)("\n".join([tally, *caught, *survivors[:1]]))

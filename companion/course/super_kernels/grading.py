@@ -1,4 +1,4 @@
-"""Grading lesson 05's rule, its changed row, its split and its walker."""
+"""Grading lesson 05's rule, its changed row, its split and its small super kernel."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -31,7 +31,7 @@ def _reason(row: dict[str, bool]) -> str:
         return "Any op but a collective must be supported, and must not be SIMT."
     if not row["supports_device_tiling"]:
         return "It has no tiling to sink, so `tiling_sunk` must make no difference."
-    return "With tiling that the device could do, all depends on whether the device does it."
+    return "Its tiling could be sunk, so the new rule admits it only if the tiling has been."
 
 
 class Flags(dict[str, bool]):
@@ -66,7 +66,7 @@ RULE = Specification(
 def grade_rule(may_join: Function) -> Feedback:
     if fault := RULE.fault(may_join):
         return not_yet(fault)
-    return passed("Right on all 32 rows. With so few inputs, there is no need to sample.")
+    return passed("That is right on all 32 rows. With so few inputs, a test can try every one.")
 
 
 def grade_changed_rows(rows: Any) -> Feedback:
@@ -81,7 +81,10 @@ def grade_changed_rows(rows: Any) -> Feedback:
         if (before := _may_join(row, "before")) == _may_join(row, "merged"):
             verb = "joins" if before else "is refused"
             return not_yet(f"With {_describe(row)}, the op {verb} under both rules. {_reason(row)}")
-    return passed("One row in 32. A test that does not reach it cannot tell the two rules apart.")
+    return passed(
+        "Only one row of the 32 changes. A test that does not reach that row cannot tell the two "
+        "rules apart."
+    )
 
 
 def grade_missing_test(test: Callable[[Any], Any]) -> Feedback:
@@ -110,8 +113,14 @@ def grade_split(groups: Any) -> Feedback:
                 "every stream, not only its own."
             )
     if got != want:
-        return not_yet("You have too many. Ops between the same two cuts join, across streams too.")
-    return passed("Op 4 parts 3 from 5, though it is not on their stream. That is five launches.")
+        return not_yet(
+            "You have too many super kernels. All the ops between two cuts join the same one, even "
+            "if they are on different streams."
+        )
+    return passed(
+        "Op 4 separates ops 3 and 5, although it is not on their stream. With the two excluded "
+        "ops, the scope takes five launches."
+    )
 
 
 class Scope(NamedTuple):
@@ -130,7 +139,7 @@ def _memory_after(walk: Any, scope: Scope) -> np.ndarray:
     memory = np.random.default_rng(0).integers(1, 99, (4, scope.threads)).astype(np.float32)
     stores = launch(walk, 1, scope.threads, scope.table, memory).count("write", argument=1)
     if max(stores.values(), default=0) > scope.ops:
-        raise Fault("stored more than one value an op from one thread. Each has its own column")
+        raise Fault("made one thread store several values in one op. Each stores only its column")
     return memory
 
 
@@ -164,4 +173,4 @@ WALKER = Specification(
 def grade_walker(walk: Any) -> Feedback:
     if fault := kernel_fault(WALKER, walk):
         return not_yet(fault)
-    return passed("That is a super kernel: a loop, a table and a barrier.")
+    return passed("That is a super kernel: a loop over a table of ops, with a barrier after each.")

@@ -45,7 +45,7 @@ TESTED = (
     op(simt=True, tiling_sunk=True),
 )
 
-# Each wrong version's fault, and a pointer towards it that stops short of the answer.
+# Each wrong version's fault, and a hint towards it that stops short of the answer.
 SUSPECTS = {
     old_pass: ("lacks the new condition", "is the old code. Which row tells it from the new?"),
     _also_excluding(lambda op: not op.collective and op.supports_device_tiling): (

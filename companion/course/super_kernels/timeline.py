@@ -45,7 +45,7 @@ def as_one(count: int, op_us: float, launch_us: float) -> Timeline:
 
 
 def _bars(axes: Any, spans: Spans, top: float, longest_us: float, **look: Any) -> None:
-    """A white edge parts neighbours. It would cover a thin bar, which gets its own colour."""
+    """A white edge separates neighbours. It would cover a thin bar, which gets its own colour."""
     edge = "white" if spans[0][1] > longest_us / 150 else look["facecolor"]
     axes.broken_barh(spans, (top, 0.8), edgecolor=edge, linewidth=0.7, **look)
 

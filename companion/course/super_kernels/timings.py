@@ -23,7 +23,7 @@ WAYS = {
     SEPARATE: (SEPARATE, GREY, "s"),
     "tuned": ("one super kernel", BLUE, "o"),
     REPLAYED: (REPLAYED, PURPLE, "^"),
-    "PyTorch": ("PyTorch, op by op", GREEN, "x"),
+    "PyTorch": ("PyTorch, eager mode", GREEN, "x"),
 }
 
 
@@ -44,7 +44,11 @@ def _draw_chain(figure: Figure, both: list[Results]) -> Caption:
     plain_log_ticks(axes.yaxis, [30, 100, 300, 1000, 3000, 10_000])
     figure.axes[0].set_ylabel("µs for 32 ops (lower is better)")
     figure.legend(*axes.get_legend_handles_labels(), loc="lower left", ncols=4)
-    return Caption("", f"The super kernel's gains over 32 launches: {'; '.join(readings)}.")
+    return Caption(
+        "",
+        "From the smallest arrays to the largest, the super kernel's speed-ups over 32 launches "
+        f"are: {'; '.join(readings)}.",
+    )
 
 
 def plot_chain() -> Picture:
@@ -61,7 +65,10 @@ def _draw_read_back(figure: Figure, on_gpu: Results) -> Caption:
     axes.set(xlim=(0, 1.15 * axes.get_xlim()[1]), ylim=(1.6, -0.6), xticks=[])
     axes.legend(loc="upper right")
     alone, scoped = (format_time(x.median_us(UNSUNK) - x.median_us("tuned")) for x in cases)
-    return Caption(on_gpu.source, f"Sinking saves {alone} alone, and {scoped} in a scope.")
+    return Caption(
+        on_gpu.source,
+        f"Sinking the tiling saves {alone} for attention alone, and {scoped} for the whole scope.",
+    )
 
 
 def plot_read_back() -> Picture:
