@@ -58,7 +58,7 @@ def test_a_different_right_answer_passes(task, answer):
         ("overall", lambda share, gain: 1 / (share + (1 - share) / gain), "the part that changes"),
         ("penalty", tally_once, "only once"),
         ("penalty", in_place, "changed `logits`"),
-        ("penalty", lambda x, tokens, p: x + p * np.bincount(tokens, None, len(x)), "rewards"),
+        ("penalty", lambda x, tokens, p: x + p * np.bincount(tokens, None, len(x)), "raises"),
         ("penalty", lambda x, tokens, p: x[tokens] - p, "every logit"),
     ],
 )
