@@ -31,6 +31,7 @@ _SPELLINGS = {
 }
 _C_TYPES = {name: np.dtype(dtype) for dtype, names in _SPELLINGS.items() for name in names}
 _QUALIFIER = re.compile(r"\b(const|volatile|__restrict(__)?|restrict)\b")
+_VECTOR = re.compile(r"(?P<unsigned>u?)(?P<element>short|int|float|double)(?P<count>[2-4])")
 _NULL = bytes(8)
 
 
@@ -41,12 +42,12 @@ class Parameter:
     c_type: str = ""  # if it is known
 
     @property
-    def _plain_type(self) -> str:
+    def plain_type(self) -> str:
         return " ".join(_QUALIFIER.sub("", self.c_type).split())
 
     @property
     def is_pointer(self) -> bool:
-        return self._plain_type.endswith(("*", "&"))
+        return self.plain_type.endswith(("*", "&"))
 
     @property
     def can_be_pointer(self) -> bool:
@@ -56,7 +57,7 @@ class Parameter:
     @property
     def dtype(self) -> np.dtype | None:
         """Of the number, or of what the pointer points to."""
-        name = re.sub(r" ?[*&]$", "", self._plain_type)
+        name = re.sub(r" ?[*&]$", "", self.plain_type)
         if name in ("long", "unsigned long") and not self.is_pointer:  # whose size varies
             return np.dtype(f"{'i' if name == 'long' else 'u'}{self.variable.bytes}")
         return _C_TYPES.get(name)
@@ -179,7 +180,29 @@ def _fields(name: str, record: Any, offset: int = 0) -> list[_Piece]:
     return pieces
 
 
+def _vector(parameter: Parameter, values: tuple) -> list[_Piece]:
+    """One of CUDA's own structs, such as `uint3`. Each field is checked as a number would be."""
+    found = _VECTOR.fullmatch(parameter.plain_type.replace("dim3", "uint3"))
+    if not found:
+        raise TypeError(f"{parameter} is given a tuple, which suits only a vector such as uint3")
+    if len(values) != int(found["count"]) or not all(isinstance(x, numbers.Real) for x in values):
+        raise TypeError(f"{parameter} takes {found['count']} numbers, not {reprlib.repr(values)}")
+    c_type = "unsigned " * bool(found["unsigned"]) + found["element"]
+    size = _C_TYPES[c_type].itemsize
+    field = Variable(parameter.name, {f"b{8 * size}": None})
+    return [
+        _Piece(
+            parameter.name,
+            i * size,
+            _number(Parameter(f"{parameter.name}.{x}", field, c_type), value),
+        )
+        for i, (x, value) in enumerate(zip("xyzw", values, strict=False))
+    ]
+
+
 def _pieces(parameter: Parameter, value: Any) -> list[_Piece]:
+    if isinstance(value, tuple) and not parameter.is_pointer:
+        return _vector(parameter, value)
     if is_struct(value):
         if value.itemsize != parameter.variable.bytes:
             raise TypeError(

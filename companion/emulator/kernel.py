@@ -13,7 +13,7 @@ from companion.emulator.checking.checker import Checker
 from companion.emulator.checking.geometry import Geometry
 from companion.emulator.checking.memory import Memory
 from companion.emulator.compilers import nvidia
-from companion.emulator.errors import PtxError
+from companion.emulator.errors import PtxError, Refusal
 from companion.emulator.occupancy import Residency
 from companion.emulator.options import Options, grid_and_block
 from companion.emulator.ptx.lines import PTX_FILE
@@ -42,7 +42,7 @@ def choose(module: Module, name: str | None) -> Function:
     problem = "the source has several kernels"
     if name is not None:
         problem = f"{name!r:.200} matches {'several kernels' if found else 'no kernel'}"
-    raise ValueError(f"{problem}. Name one of: {names.listing(found or everything)}")
+    raise Refusal(f"{problem}. Name one of: {names.listing(found or everything)}")
 
 
 @dataclass(eq=False, repr=False)

@@ -118,10 +118,10 @@ def compile_function(
         if x.is_multiple_of_16
     }
     source = triton.compiler.ASTSource(function, types, constants, hints)
-    # Triton's cache would serve the lines of another file that has the same function.
-    key = f"{source.hash()} {function.fn.__code__.co_filename}"
-    source.hash = lambda: key
     try:
+        # Triton's cache would serve the lines of another file that has the same function.
+        key = f"{source.hash()} {function.fn.__code__.co_filename}"
+        source.hash = lambda: key
         with warnings.catch_warnings(action="ignore"):
             compiled = triton.compile(source, GPUTarget("cuda", ARCHITECTURE, WARP), keywords)
     except Exception as error:  # it refuses options, and fails in its passes, with plain ones
@@ -139,6 +139,16 @@ def _first_configuration(tuner: Any, by_position: dict[str, Any], keywords: dict
     if not configurations:
         raise ValueError("the autotuner has no configuration for these arguments")
     return configurations[0]
+
+
+def _by_heuristic(name: str, rule: Callable[[dict], Any], arguments: dict[str, Any]) -> Any:
+    try:
+        return rule(arguments)
+    except (AttributeError, KeyError) as error:  # it may take an array for one of PyTorch's
+        raise TypeError(
+            f"the heuristic for {name} raised {type(error).__name__}: {error}. Check the other "
+            f"arguments, or pass {name} by keyword"
+        ) from None
 
 
 class Definition(NamedTuple):
@@ -171,25 +181,35 @@ class TritonKernel(Variants):
     serves every size that fits the same types.
     """
 
-    def __init__(self, definition: Definition, source: str = "") -> None:
+    def __init__(
+        self, definition: Definition, source: str = "", left_out: Sequence[str] = ()
+    ) -> None:
         super().__init__(definition.name)
+        self.left_out = left_out  # of its project's Python, each with the reason
         self.source = source  # if it was given as text
         self._definition, self._names = definition, [x.name for x in definition.parameters]
         self._shared_bytes: dict[str, int] = {}  # of each variant
+
+    def __repr__(self) -> str:
+        return f"<kernel {self.name}({', '.join(self._names)})>{self._notes()}"
+
+    def _notes(self) -> str:
+        return "".join(f"\nLeft out: {each}." for each in self.left_out)
 
     def __getitem__(self, grid: Any) -> Callable[..., Run]:
         return partial(self._call, grid)
 
     def _configured(self, values: tuple, keywords: dict[str, Any]) -> dict[str, Any]:
-        """With the keywords that autotuners and heuristics add."""
-        by_position = dict(zip(self._names, values, strict=False))
+        """With the keywords that autotuners and heuristics add. The caller's own come first."""
+        by_position, given = dict(zip(self._names, values, strict=False)), set(keywords)
         for wrapper in self._definition.wrappers:
             if hasattr(wrapper, "configs"):
                 keywords = (
                     _first_configuration(wrapper, by_position, keywords).all_kwargs() | keywords
                 )
             for name, rule in getattr(wrapper, "values", {}).items():
-                keywords[name] = rule(by_position | keywords)
+                if name not in given and name not in by_position:
+                    keywords[name] = _by_heuristic(name, rule, by_position | keywords)
         return keywords
 
     def _taken(self, keywords: dict[str, Any], wanted: Iterable[str]) -> dict[str, Any]:
@@ -199,7 +219,10 @@ class TritonKernel(Variants):
     def _choose_variant(self, arguments: dict[str, Argument], settings: dict[str, Any]) -> Kernel:
         key = repr((arguments, settings))
         if key not in self.variants:
-            compiled = self._definition.compile(arguments, settings)
+            try:
+                compiled = self._definition.compile(arguments, settings)
+            except CompileError as error:
+                raise CompileError(f"{error}{self._notes()}") from None
             module, self._shared_bytes[key] = Module(compiled.ptx), compiled.shared_bytes
             self.variants[key] = Kernel(
                 module,
@@ -211,14 +234,20 @@ class TritonKernel(Variants):
         self.latest, self.dynamic_shared_bytes = self.variants[key], self._shared_bytes[key]
         return self.latest
 
+    def _bound(self, values: tuple, keywords: dict[str, Any]) -> dict[str, Any]:
+        bound = self._definition.signature.bind_partial(*values, **keywords)
+        bound.apply_defaults()
+        if missing := [name for name in self._names if name not in bound.arguments]:
+            advice = ". Pass by keyword what a decorator would have set" * bool(self.left_out)
+            raise TypeError(f"the launch is missing {', '.join(missing)}{advice}{self._notes()}")
+        return bound.arguments
+
     def _call(self, grid: Any, /, *values: Any, **keywords: Any) -> Run:
         keywords = self._configured(values, keywords)
         options = Options(**self._taken(keywords, [field.name for field in fields(Options)]))
         settings = self._taken(keywords, _COMPILER_KEYWORDS)
         is_general = self._taken(keywords, ["general"]).get("general")
-        bound = self._definition.signature.bind(*values, **keywords)
-        bound.apply_defaults()
-        given = bound.arguments
+        given = self._bound(values, keywords)
         declared = self._definition.parameters
         arguments = {x.name: specialised(x.name, given[x.name], x) for x in declared}
         if is_general:

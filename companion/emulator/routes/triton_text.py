@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from companion.emulator.compilers.shipped import Compiled, is_collecting, shipped_or
 from companion.emulator.errors import CompileError
+from companion.emulator.routes import statements
 from companion.emulator.routes.triton import (
     SOURCE_FILE,
     Argument,
@@ -95,12 +96,8 @@ def _is_plain(definition: ast.FunctionDef) -> bool:
 
 def from_text(text: str, name: str | None) -> TritonKernel:
     """Without a name it is the last function, since helpers come before their callers."""
-    try:
-        tree = ast.parse(text, SOURCE_FILE)
-    except SyntaxError as error:
-        quoted = (error.text or "").strip()
-        raise CompileError(f"line {error.lineno}: {error.msg}\n  {quoted:.300}") from None
-    found = {x.name: x for x in tree.body if isinstance(x, ast.FunctionDef) and x.decorator_list}
+    body = statements.parse(text, SOURCE_FILE)
+    found = {x.name: x for x in body if isinstance(x, ast.FunctionDef) and x.decorator_list}
     if (name := name or next(reversed(found), "")) not in found:
         raise CompileError(f"{name!r:.200} matches no kernel. Name one of: {', '.join(found)}")
     if _is_plain(found[name]):
