@@ -3,7 +3,7 @@
 import re
 from dataclasses import astuple, dataclass
 
-from companion.emulator.checking.findings import Counts
+from companion.emulator.checking.findings import ENDLESS, MISALIGNED, OUT_OF_BOUNDS, Counts
 from companion.emulator.comparing import Side
 from companion.emulator.report import HEADS
 
@@ -12,6 +12,10 @@ _CODE = re.compile(r"(`[^`|<>]+`)")
 _MARKUP = re.compile(r"[!#$&*:<>@\[\\\]^_`{|}~\x00-\x1f\x7f]|(?<=www)\.")
 _NOT_TIMINGS = (
     "Findings and counts come from running the kernels' PTX on a CPU. They are not GPU timings."
+)
+_STRAYED = (
+    "- The emulator reads zeros for a load out of bounds, and drops such a store, so a GPU's "
+    "values may differ."
 )
 
 
@@ -67,6 +71,11 @@ class Outcome:
         lines += _findings("before", self.before) + _findings("after", self.after)
         if self.speed:
             lines.append(f"- {self.speed}")
+        kinds = {finding.kind for finding in self.before.findings + self.after.findings}
+        if OUT_OF_BOUNDS in kinds and any(self.differences.values()):
+            lines.append(_STRAYED)
+        if kinds & {OUT_OF_BOUNDS, MISALIGNED, ENDLESS} or self.before.error or self.after.error:
+            return lines  # some of its accesses were never counted, which would look like a gain
         return lines + _table(self.before.counts, self.after.counts)
 
 

@@ -53,6 +53,8 @@ CHECKOUT = "~/FlagGems"
 FILE = "src/flag_gems/ops/layernorm.py"
 KERNEL_BEFORE = KERNEL_AFTER = "layer_norm_backward_kernel"
 ```
+
+If a name in the file cannot be defined without a GPU, the message says which. Give it a value by adding `stand_ins={"name": value}` to both calls of `load` below.
 </details>
 
 **Loading a Triton file runs its author's Python, with your rights.** That means the kernel's definition and every definition that it uses, in any file of the project. Read a stranger's whole diff first.
@@ -136,6 +138,11 @@ def reference(x):  # ✎
 A clean run speaks only for its own arguments. Start with the author's case, and then add those that the patch makes risky: a ragged size, several rows, several warps, or extreme values. Keep them small, and use only what the project's host code would really launch.
 
 The cell ends by running the old kernel once. If that raises an error or gives a wrong result, suspect your launch before you suspect the kernel.
+
+<details><summary>A tensor too large to copy</summary>
+
+`review` copies each case's arrays. To reach an offset past 2³¹, make the case a shape, and create the arrays inside `launch` with `np.zeros`, which takes no memory until it is touched. Launch with `blocks=[-1]` to run only the last block, and return a copy of the part that it writes.
+</details>
 """
 
 # %% tags=["slide"]

@@ -313,3 +313,14 @@ def test_the_trace_and_the_order_of_the_warps(cpp):
         assert x[0] == order[-1]
         steps = [(event.action, event.line.number, event.threads[0] // 32) for event in run.trace]
         assert steps == [*(("write", 1, warp) for warp in order), ("barrier", 2, 0)]
+
+
+def test_a_tuple_is_one_of_cudas_vectors(cpp):
+    kernel = cpp("""__global__ void add(double* y, const uint3 a, float2 b, short2 c) {
+        y[0] = a.x; y[1] = a.z; y[2] = b.y; y[3] = c.y; }""")[1, 1]
+    kernel(y := np.zeros(4), (2**32 - 1, 0, np.int64(7)), (0, 0.5), (1, -2))
+    assert y.tolist() == [2**32 - 1, 7, 0.5, -2]
+    with pytest.raises(TypeError, match=r"a.y .* cannot hold -1"):
+        kernel(y, (1, -1, 1), (0, 0), (0, 0))
+    with pytest.raises(TypeError, match="takes 3 numbers"):
+        kernel(y, (1, 1), (0, 0), (0, 0))

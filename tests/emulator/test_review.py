@@ -105,3 +105,12 @@ def test_a_cell_of_cpp(cpp, shell):
     (error,) = shell("%%cuda fill\n__global__ void fill() { oops; }")
     assert len(error.traceback) == 1 and "kernel.cu(2): error" in error.traceback[0]
     assert shell("fill")[0].ename == "NameError"
+
+
+def test_a_launch_that_strays_shows_no_counts(cpp):
+    kernel = cpp("__global__ void last(float* x, int n) { x[0] = x[n - 1] + 1; }")
+    cases = {"three": (np.ones(3, np.float32),)}
+    sound, stray = (lambda x, n=n: kernel[1, 1](x, n) for n in (3, 4))
+    assert "load sectors" in review(sound, sound, cases).markdown()
+    text = review(stray, sound, cases).markdown()
+    assert "load sectors" not in text and "a GPU's values may differ" in text

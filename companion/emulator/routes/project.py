@@ -7,20 +7,35 @@ top-level statements that set it.
 
 import ast
 import builtins
-import contextlib
-import copy
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from companion.emulator.errors import CompileError
 from companion.emulator.routes import statements
 
 _TUNERS = "autotune", "heuristics"
+_OF_THE_GPU = "torch", "current_platform"  # whose stand-ins cannot answer what a tuner asks
 _ALWAYS_THERE = {"triton", *sys.stdlib_module_names}
+
+
+class Failure(NamedTuple):
+    names: tuple[str, ...]  # each needs the next
+    cause: str
+
+    def through(self, name: str) -> "Failure":
+        return self._replace(names=tuple(dict.fromkeys([name, *self.names])))
+
+    def __str__(self) -> str:
+        chain = ", which needs ".join(f"`{name}`" for name in self.names)
+        return f"{chain}, for which {self.cause}. `stand_ins` can give a name its value"
+
+
+class Undefined(CompileError):
+    """Its argument is a `Failure`."""
 
 
 class Project:
@@ -58,16 +73,18 @@ class File:
     def __init__(self, path: Path, project: Project) -> None:
         self.path, self._project = path, project
         self._folder = path if path.is_dir() else path.parent
-        self.body = statements.read(path) if path.is_file() else []
+        self._body = statements.read(path) if path.is_file() else []
         self._setting: dict[str, list[ast.stmt]] = defaultdict(list)
-        for statement in self.body:
+        for statement in self._body:
             for name in statements.names_set(statement):
                 self._setting[name].append(statement)
-        self._begun: set[ast.stmt] = set()
-        self._failures: dict[str, CompileError] = {}
+        self._stars = [x for x in self._setting.pop("*", []) if isinstance(x, ast.ImportFrom)]
+        self._given = {x: y for x, y in project.stand_ins.items() if self._setting.pop(x, None)}
+        self._chosen: set[ast.stmt] = set()
+        self._failures: dict[str, Failure] = {}
         self.module = ModuleType(path.stem)
         self._names = vars(self.module)
-        self._names |= {
+        self._names |= self._given | {
             "__file__": str(path),
             "__builtins__": vars(builtins) | {"__import__": self._import},
             "__getattr__": self.value,
@@ -75,54 +92,67 @@ class File:
         }
 
     def value(self, name: str) -> Any:
-        self._define(name)
-        if name in self._names:
-            return self._names[name]
         if not name.startswith("__"):
-            is_package = self.path.is_dir() or self.path.stem == "__init__"
-            if is_package and (inner := self._project.at(self._folder / name)):
-                return inner.module
-            for star in self._setting.get("*", []):
-                if isinstance(star, ast.ImportFrom):
-                    with contextlib.suppress(AttributeError, ImportError):
-                        module = self._import(star.module or "", fromlist=[name], level=star.level)
-                        return getattr(module, name)
-        raise AttributeError(f"{self.path.name} does not define {name}")
+            self._define(name)
+        if name in self._failures:
+            raise Undefined(self._failures[name])
+        if name not in self._names:
+            raise AttributeError(f"{self.path.name} does not define {name}")
+        return self._names[name]
 
     def _define(self, name: str) -> None:
-        if name in self._failures:
-            raise self._failures[name]
-        if name in self._setting and name in self._project.stand_ins:
-            self._names[name] = self._project.stand_ins[name]
-            return
-        for statement in self._setting.get(name, []):
-            if statement in self._begun:
-                continue
-            self._begun.add(statement)
-            try:
-                self._run(statement)
-            except (Exception, SystemExit) as error:
-                self._names.pop(name, None)
-                self._failures[name] = CompileError(
-                    f"`{name}`, which line {statement.lineno} of {self.path.name} could not "
-                    f"define ({type(error).__name__}: {error!s:.300}). Give it in `stand_ins`"
-                )
-                cause = error if isinstance(error, CompileError) else self._failures[name]
-                raise cause from None
+        """The statements run in the file's order, so that a name can be set more than once."""
+        needed = set(self._needed_for(name))
+        for statement in (x for x in self._body if x in needed):
+            if failure := self._run(statement):
+                for each in {*statements.names_set(statement)} - {*self._given}:
+                    self._failures[each] = failure.through(each)
+                    self._names.pop(each, None)
+            self._names |= self._given
+        for kernel in (x for statement in needed for x in statements.jitted(statement)):
+            for each in statements.names_used(kernel) & {*self._failures}:
+                self._leave_out(str(self._failures[each]))  # it matters only if its branch is taken
 
-    def _run(self, statement: ast.stmt) -> None:
-        statement = copy.deepcopy(statement)
-        for function in statements.jitted(statement):
-            function.decorator_list = list(self._decorators(function))
-        for name in sorted(statements.names_used(statement)):
+    def _needed_for(self, name: str) -> Iterator[ast.stmt]:
+        """Those that were not needed before."""
+        if name not in self._setting and name not in self._names and not hasattr(builtins, name):
+            self._look_elsewhere(name)
+        for statement in self._setting.get(name, []):
+            if statement not in self._chosen:
+                self._chosen.add(statement)
+                yield statement
+                for function in statements.jitted(statement):
+                    function.decorator_list = list(self._decorators(function))
+                for used in sorted(statements.names_used(statement)):
+                    yield from self._needed_for(used)
+
+    def _look_elsewhere(self, name: str) -> None:
+        """Among a package's modules, and in those that the file imports with `*`."""
+        is_package = self.path.is_dir() or self.path.stem == "__init__"
+        if is_package and (inner := self._project.at(self._folder / name)):
+            self._names[name] = inner.module
+            return
+        for star in self._stars:
             try:
-                self._names[name] = self.value(name)
-            except AttributeError:  # one of Python's own
-                pass
-            except CompileError as error:  # which matters only if its branch is taken
-                self._leave_out(str(error))
+                module = self._import(star.module or "", fromlist=[name], level=star.level)
+                self._names[name] = getattr(module, name)
+            except Undefined as error:
+                self._failures[name] = error.args[0]
+            except (AttributeError, ImportError, RecursionError):
+                continue
+
+    def _run(self, statement: ast.stmt) -> Failure | None:
         code = ast.fix_missing_locations(ast.Module([statement], []))
-        exec(compile(code, str(self.path), "exec", dont_inherit=True), self._names)
+        try:
+            exec(compile(code, str(self.path), "exec", dont_inherit=True), self._names)
+        except Undefined as error:
+            return error.args[0]
+        except (Exception, SystemExit) as error:
+            if isinstance(error, NameError) and error.name in self._failures:
+                return self._failures[error.name]
+            place = f"line {statement.lineno} of {self.path.name}"
+            return Failure((), f"{place} raised {type(error).__name__}: {error!s:.300}")
+        return None
 
     def _leave_out(self, what: str) -> None:
         if what not in self._project.left_out:
@@ -158,8 +188,9 @@ class File:
         found = set()
         for name in statements.names_used(code) - seen:
             seen.add(name)
-            if name in self._project.stand_ins and name != "torch":
-                continue
+            is_known = name in self._setting or name in self._given or hasattr(builtins, name)
+            if name in _OF_THE_GPU or not is_known:
+                found.add(name)
             for statement in self._setting.get(name, []):
                 if statements.packages_imported(statement) - _ALWAYS_THERE:
                     found.add(name)

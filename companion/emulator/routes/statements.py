@@ -54,6 +54,8 @@ def names_used(node: ast.AST) -> set[str]:
         inner = list(ast.walk(node))
         used -= {x.arg for x in inner if isinstance(x, ast.arg)}
         used -= {x.id for x in inner if isinstance(x, ast.Name) and isinstance(x.ctx, ast.Store)}
+    if isinstance(node, ast.FunctionDef):  # these are worked out before it has any
+        used = used.union(*map(names_used, [*node.decorator_list, *node.args.defaults]))
     return used
 
 

@@ -1,6 +1,6 @@
 """A Triton kernel in a `.py` file of someone's project, which need not be installed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -8,9 +8,10 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
+from companion.emulator.compilers.nvidia import ARCHITECTURE
 from companion.emulator.errors import CompileError
 from companion.emulator.routes import statements, triton_text
-from companion.emulator.routes.project import Project
+from companion.emulator.routes.project import Project, Undefined
 from companion.emulator.routes.triton import Definition, TritonKernel
 
 _TYPES = (
@@ -24,6 +25,21 @@ def _finfo(dtype: np.dtype) -> SimpleNamespace:
     return SimpleNamespace(bits=limits.bits, **{x: float(getattr(limits, x)) for x in names})
 
 
+class _Platform:
+    """vLLM's `current_platform`, for the GPU that the emulator models."""
+
+    def __getattr__(self, name: str) -> Callable[..., bool]:
+        if not name.startswith("is_"):
+            raise AttributeError(f"the stand-in for current_platform has no {name}")
+        return lambda *_: name in ("is_cuda", "is_cuda_alike")
+
+    def has_device_capability(self, least: int | tuple[int, int]) -> bool:
+        return (10 * least[0] + least[1] if isinstance(least, tuple) else least) <= ARCHITECTURE
+
+    def fp8_dtype(self) -> np.dtype:
+        return np.dtype(ml_dtypes.float8_e4m3fn)
+
+
 def _usual_stand_ins() -> dict[str, Any]:
     """Projects choose these by the GPU that they find. Of PyTorch, kernels use types' limits."""
     import triton
@@ -34,7 +50,11 @@ def _usual_stand_ins() -> dict[str, Any]:
         "triton": triton,
         "tl": triton.language,
         **dict.fromkeys(["libdevice", "tldevice", "tl_extra_shim"], libdevice),
-        "torch": SimpleNamespace(finfo=_finfo, iinfo=np.iinfo, Tensor=np.ndarray, **types),
+        "HAS_TRITON": True,
+        "current_platform": _Platform(),
+        "torch": SimpleNamespace(
+            finfo=_finfo, iinfo=np.iinfo, Tensor=np.ndarray, dtype=np.dtype, **types
+        ),
     }
 
 
@@ -54,7 +74,8 @@ def from_file(
         function = project.file(path).value(name or found[0])
     except AttributeError:
         raise CompileError(f"{name} is defined only in a branch that was not taken") from None
-    except CompileError as error:
-        causes = "".join(f"\nLeft out: {x}." for x in project.left_out)
-        raise CompileError(f"the kernel needs {error}.{causes}") from None
+    except Undefined as error:
+        raise CompileError(f"nothing could define {error}") from None
+    if not type(function).__module__.startswith("triton."):
+        raise CompileError(f"{name} is a Triton function only in a branch that was not taken")
     return TritonKernel(Definition.of(function), left_out=project.left_out)

@@ -1,0 +1,70 @@
+"""Notebook 14: its example, and the same cells aimed at a repository."""
+
+import shutil
+
+import pytest
+
+from companion.course import build, own_review, shipping
+from companion.emulator import Commit
+from companion.emulator.compilers import nvidia, shipped
+from companion.emulator.routes.triton_text import has_triton
+from tests.emulator.test_commits import git
+
+(SOURCE,) = (path for path in build.sources() if path.stem.startswith("14"))
+TRITON = """
+import torch, triton, triton.language as tl
+
+@triton.jit
+def row_sums(x, sums, width):
+    i = tl.arange(0, 1024)
+    tl.store(sums + tl.program_id(0), tl.sum(tl.load(x + tl.program_id(0) * width + i MASK)))
+"""
+
+
+def report_of(shell, *changes):
+    """The text to paste, from Run All after each (old, new) replacement."""
+    cells = [x.source for x in build.generate(SOURCE, solved=False).cells if x.cell_type == "code"]
+    assert sum("✎" in cell for cell in cells) == 3
+    for old, new in changes:
+        assert any(old in cell and "✎" in cell for cell in cells)
+        cells = [cell.replace(old, new) for cell in cells]
+    outputs = [shell(cell) for cell in cells]
+    assert [x for each in outputs for x in each if x.output_type == "error"] == []
+    return outputs[-2][0].text
+
+
+def test_the_shipped_ptx_is_of_todays_example():
+    have = {path.stem for path in (shipped.FOLDER / "own_review").glob("*.ptx")}
+    assert have == set(shipping.needed("own_review")), "python -m companion.course.shipping"
+
+
+def test_the_example_shows_what_its_prose_says_with_no_git_or_compiler(shell, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr(nvidia, "has_compiler", lambda: False)
+    sound, ragged = report_of(shell).split("✗ 4 rows of 1,023")
+    assert "fails 1 of 3" in sound and "differ" not in sound + ragged
+    assert "after: **misaligned**" in ragged and "before: no findings" in ragged
+    instructions = [x for x in sound.splitlines() if x.startswith("| PTX instructions")]
+    assert len(instructions) == 2 and all("| -" in row for row in instructions)
+
+
+@pytest.mark.skipif(not (has_triton() and shutil.which("git")), reason="it needs Triton and git")
+def test_the_marked_cells_aim_it_at_a_fix_in_triton(shell, tmp_path):
+    git(tmp_path, "init")
+    for mask in "", ", i < width, 0.0":
+        (tmp_path / "sums.py").write_text(TRITON.replace("MASK", mask))
+        git(tmp_path, "add", ".")
+        git(tmp_path, "commit", "-m", "Sum rows")
+    text = report_of(
+        shell,
+        ("lesson.EXAMPLE", repr(str(tmp_path))),
+        ('"before", "after"', '"HEAD^", "HEAD"'),
+        ("row_sums.cu", "sums.py"),
+        ("kernel[rows, 32]", "kernel[(rows,)]"),
+    )
+    assert "passes all 3" in text and text.count("before: **out of bounds**") == 2
+
+
+def test_a_diff_of_one_version_with_itself_says_so():
+    same = Commit(own_review.EXAMPLE, "after")
+    assert "the same in both" in repr(own_review.diff(same, same, "row_sums.cu"))
