@@ -53,7 +53,7 @@ def _check_function(name: str, function: object) -> None:
         )
 
 
-def _check_cases(cases: object) -> None:
+def check_cases(cases: object) -> None:
     if not isinstance(cases, Mapping) or not cases:
         raise TypeError(
             'cases must be a dict of at least one name and its arguments, as in {"ragged": (x, 33)}'
@@ -75,7 +75,7 @@ def review(
     _check_function("after", after)
     if reference is not None:
         _check_function("reference", reference)
-    _check_cases(cases)
+    check_cases(cases)
     outcomes = {}
     for name, arguments in cases.items():
         outcomes[str(name)] = _try(before, after, reference, tuple(arguments), tolerance)

@@ -4,12 +4,10 @@
 
 This notebook is a template, and has no marks. It loads a kernel from two commits of a checkout, runs both on your cases, and writes evidence that you can paste into a pull request.
 
-First run it as it stands. Its example is a patch of ours, which speeds up a sum of rows by loading four values at a time, and claims to work for any width. Then make a copy with *File → Save Notebook As*, and change the three cells marked **✎** to review a real pull request.
+First run it as it stands. Its example is a patch of ours, which speeds up a sum of rows by loading four values at a time, and claims to work for any width. Then make a copy with *File → Save Notebook As*, and change the three cells marked `EDIT` to review a real pull request.
 """
 
 # %%
-import copy
-
 import numpy as np
 
 from companion.course import own_review as lesson
@@ -17,7 +15,7 @@ from companion.emulator import Commit, review
 
 # %% [markdown] tags=["slide"]
 """
-## ✎ 1. Say where the change is
+## 1. Say where the change is
 
 `BEFORE` and `AFTER` are anything that git takes for a commit. Their files are copied to a temporary folder, so your checkout never changes. The example needs no git, because two folders can stand for two commits.
 
@@ -46,7 +44,7 @@ OPTIONS = ["-std=c++17", "-use_fast_math", "-DNDEBUG"]
 </details>
 <details><summary>For Triton, as in FlagGems or vLLM</summary>
 
-This needs Linux, and `--extra triton` after `uv run`. Neither PyTorch nor the project has to be installed. Leave `INCLUDE` and `OPTIONS` empty.
+This needs Linux, and `--extra triton` after `uv run`. Neither PyTorch nor the project has to be installed. The emulator models an A100, so it refuses kernels that need a newer GPU. Leave `INCLUDE` and `OPTIONS` empty.
 
 ```py
 CHECKOUT = "~/FlagGems"
@@ -54,19 +52,20 @@ FILE = "src/flag_gems/ops/layernorm.py"
 KERNEL_BEFORE = KERNEL_AFTER = "layer_norm_backward_kernel"
 ```
 
-If a name in the file cannot be defined without a GPU, the message says which. Give it a value by adding `stand_ins={"name": value}` to both calls of `load` below.
+If a name in the file cannot be defined without a GPU, the message says which. Give it a value in `STAND_INS`, which is a dict from names to values.
 </details>
 
 **Loading a Triton file runs its author's Python, with your rights.** That means the kernel's definition and every definition that it uses, in any file of the project. Read a stranger's whole diff first.
 """
 
 # %% tags=["slide"]
-CHECKOUT = lesson.EXAMPLE  # ✎ the top folder of a clone, such as "~/llama.cpp"
-BEFORE, AFTER = "before", "after"  # ✎ two commits
-FILE = "row_sums.cu"  # ✎ a .cu, .cuh or .py file, from the top of the checkout
-KERNEL_BEFORE = KERNEL_AFTER = "row_sums"  # ✎ two names, if the patch renames it
-INCLUDE = []  # ✎ for C++: the folders with headers
-OPTIONS = []  # ✎ for C++: the project's flags for nvcc
+CHECKOUT = lesson.EXAMPLE  # EDIT: the top folder of a clone, such as "~/llama.cpp"
+BEFORE, AFTER = "before", "after"  # EDIT: two commits
+FILE = "row_sums.cu"  # EDIT: a .cu, .cuh or .py file, from the top of the checkout
+KERNEL_BEFORE = KERNEL_AFTER = "row_sums"  # EDIT: two names, if the patch renames it
+INCLUDE = []  # EDIT: for C++, the folders with headers
+OPTIONS = []  # EDIT: for C++, the project's flags for nvcc
+STAND_INS = {}  # EDIT: for Triton, only if a message asks for one
 
 # %% tags=["slide"]
 old, new = Commit(CHECKOUT, BEFORE), Commit(CHECKOUT, AFTER)
@@ -79,13 +78,13 @@ The next cell loads both kernels, and shows their parameters. nvcc can take a mi
 """
 
 # %%
-before = old.load(FILE, KERNEL_BEFORE, include=INCLUDE, options=OPTIONS)
-after = new.load(FILE, KERNEL_AFTER, include=INCLUDE, options=OPTIONS)
+before = old.load(FILE, KERNEL_BEFORE, include=INCLUDE, options=OPTIONS, stand_ins=STAND_INS)
+after = new.load(FILE, KERNEL_AFTER, include=INCLUDE, options=OPTIONS, stand_ins=STAND_INS)
 print(before, after, sep="\n")
 
 # %% [markdown] tags=["slide"]
 """
-## ✎ 2. Launch it as its project does
+## 2. Launch it as its project does
 
 The emulator runs kernels, and not the host code around them. Find the launch in the project, and copy its grid, its block and its arguments into `launch`. If the patch changes the launch, give `run_before` and `run_after` one each. Fill every output with NaN, so that an element which is never written shows up.
 
@@ -112,7 +111,7 @@ An autotuned kernel runs with its first configuration, and a keyword of yours ov
 
 
 # %% tags=["slide"]
-def launch(kernel, x):  # ✎ it takes a kernel, and then one case's arguments
+def launch(kernel, x):  # EDIT: it takes a kernel, and then one case's arguments
     rows, width = x.shape
     sums = np.full(rows, np.nan, np.float32)
     kernel[rows, 32](x, sums, width)
@@ -127,13 +126,13 @@ def run_after(*case):
     return launch(after, *case)
 
 
-def reference(x):  # ✎
+def reference(x):  # EDIT: it takes the same arguments
     return x.astype(np.float64).sum(axis=1)
 
 
 # %% [markdown] tags=["slide"]
 """
-## ✎ 3. Choose the cases
+## 3. Choose the cases
 
 A clean run speaks only for its own arguments. Start with the author's case, and then add those that the patch makes risky: a ragged size, several rows, several warps, or extreme values. Keep them small, and use only what the project's host code would really launch.
 
@@ -147,14 +146,14 @@ The cell ends by running the old kernel once. If that raises an error or gives a
 
 # %% tags=["slide"]
 rng = np.random.default_rng(0)
-cases = {  # ✎ each is a name and a tuple of arguments
+cases = {  # EDIT: each is a name and a tuple of arguments
     "4 rows of 1,024": (rng.standard_normal((4, 1024), np.float32),),
     "1 row of 1,023": (rng.standard_normal((1, 1023), np.float32),),
     "4 rows of 1,023": (rng.standard_normal((4, 1023), np.float32),),
 }
-TOLERANCE = None  # ✎ relative; None chooses by the result's type
+TOLERANCE = None  # EDIT: relative; None chooses by the result's type
 
-run_before(*copy.deepcopy(next(iter(cases.values()))))
+run_before(*lesson.first_of(cases))
 
 # %% [markdown] tags=["slide"]
 """
@@ -167,7 +166,7 @@ report
 
 # %% [markdown] tags=["slide"]
 """
-In the example, every sum is right, and the patch does run fewer instructions. But the second row of 1,023 values starts at byte 4,092, which is not a multiple of 16, so a GPU would stop at the vector load. One row could not show that.
+In the example, every sum is right, and the patch does run fewer instructions. But the second row of 1,023 values starts at byte 4,092, which is not a multiple of 16, so a GPU would stop at the vector load. A case with a single row could not show that.
 
 Before you post, decide what your own evidence means:
 

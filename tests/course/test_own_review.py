@@ -24,9 +24,9 @@ def row_sums(x, sums, width):
 def report_of(shell, *changes):
     """The text to paste, from Run All after each (old, new) replacement."""
     cells = [x.source for x in build.generate(SOURCE, solved=False).cells if x.cell_type == "code"]
-    assert sum("✎" in cell for cell in cells) == 3
+    assert sum("# EDIT" in cell for cell in cells) == 3
     for old, new in changes:
-        assert any(old in cell and "✎" in cell for cell in cells)
+        assert any(old in cell and "# EDIT" in cell for cell in cells)
         cells = [cell.replace(old, new) for cell in cells]
     outputs = [shell(cell) for cell in cells]
     assert [x for each in outputs for x in each if x.output_type == "error"] == []
@@ -65,6 +65,13 @@ def test_the_marked_cells_aim_it_at_a_fix_in_triton(shell, tmp_path):
     assert "passes all 3" in text and text.count("before: **out of bounds**") == 2
 
 
-def test_a_diff_of_one_version_with_itself_says_so():
-    same = Commit(own_review.EXAMPLE, "after")
-    assert "the same in both" in repr(own_review.diff(same, same, "row_sums.cu"))
+def test_a_diff_shows_a_change_of_indentation_and_says_if_there_is_no_change(tmp_path):
+    for name, indent in ("old", "    "), ("new", ""):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "k.py").write_text(f"for i in rows:\n    add(i)\n{indent}store()\n")
+    old, new = Commit(tmp_path, "old"), Commit(tmp_path, "new")
+    assert own_review.diff(old, new, "k.py").lines[2:] == [
+        ("-", None, "    store()"),
+        ("+", 3, "store()"),
+    ]
+    assert "the same in both" in repr(own_review.diff(new, new, "k.py"))

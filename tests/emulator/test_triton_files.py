@@ -176,3 +176,14 @@ def test_a_wrong_name_a_wrong_file_and_no_triton(tmp_path, monkeypatch):
     ):
         with pytest.raises(CompileError, match=cause):
             load(source, name)
+
+
+@needs_triton
+def test_an_instruction_of_a_newer_gpu_is_named_and_no_ptx_is_printed(tmp_path, capsys):
+    (file := tmp_path / "newer.py").write_text(
+        "import triton, triton.language as tl\n@triton.jit\ndef wait(x):\n    tl.store(x, "
+        "tl.inline_asm_elementwise('griddepcontrol.wait;', '=r', [], tl.int32, False, 1))"
+    )
+    with pytest.raises(CompileError, match=r"griddepcontrol.*sm_90"):
+        stored(load(file))
+    assert not capsys.readouterr().out

@@ -1,6 +1,7 @@
 """Which names a Python file's top-level statements set and use."""
 
 import ast
+import copy
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -23,7 +24,9 @@ def read(path: Path) -> list[ast.stmt]:
     body: list[ast.stmt] = []
     for statement in parse(path.read_text("utf-8-sig", "replace"), str(path)):
         if isinstance(statement, ast.Import | ast.ImportFrom):
-            body += [type(statement)(**vars(statement) | {"names": [x]}) for x in statement.names]
+            for alias in statement.names:
+                body.append(single := copy.copy(statement))
+                single.names = [alias]
         elif not (isinstance(statement, ast.If) and "__main__" in ast.unparse(statement.test)):
             body.append(statement)
     return body

@@ -1,6 +1,8 @@
 """A `@triton.jit` function. It is compiled for each kind of call, specialised as Triton would."""
 
+import contextlib
 import inspect
+import io
 import re
 import warnings
 from collections.abc import Callable, Iterable, Sequence
@@ -118,14 +120,16 @@ def compile_function(
         if x.is_multiple_of_16
     }
     source = triton.compiler.ASTSource(function, types, constants, hints)
+    printed = io.StringIO()  # when its assembler refuses a kernel, Triton prints all of the PTX
     try:
         # Triton's cache would serve the lines of another file that has the same function.
         key = f"{source.hash()} {function.fn.__code__.co_filename}"
         source.hash = lambda: key
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(printed):
             compiled = triton.compile(source, GPUTarget("cuda", ARCHITECTURE, WARP), keywords)
     except Exception as error:  # it refuses options, and fails in its passes, with plain ones
         raise CompileError(_at_its_line(error, function.fn)) from None
+    print(printed.getvalue(), end="")  # from `tl.static_print`
     # LLVM gives each line of an inline block the next line of the source, which is not its own.
     ptx = _INLINE_BLOCK.sub(lambda block: _LOCATION.sub("", block[0]), compiled.asm["ptx"])
     return Compiled(ptx, shared_bytes=compiled.metadata.shared)
