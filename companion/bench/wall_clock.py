@@ -192,8 +192,10 @@ def prefill(name: str, target: float | None, rig: Any) -> Case:
 def decode(name: str, target: float, rig: Any) -> Case:
     torch, (ours, peer) = rig.peers["PyTorch"], _both_models(name, rig)
     prompt, token = (torch.tensor([x], device=peer.device) for x in (PROMPT, [7]))
-    cache = importlib.import_module("transformers").StaticCache(peer.config, ours.context)
-    compiled = torch.compile(peer.forward, mode="reduce-overhead", dynamic=False)
+    library = importlib.import_module("transformers")
+    cache = library.StaticCache(config=peer.config, max_cache_len=ours.context)
+    torch.compiler.reset()  # or a second model would be compiled for sizes that vary
+    compiled = torch.compile(peer.forward, mode="reduce-overhead")
 
     @torch.inference_mode()
     def start_peer() -> None:

@@ -7,8 +7,9 @@ for a fraction of the bytes. On a GPU, each of a small model's kernels is too sm
 
 import math
 import reprlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from companion.llama.network import Places, as_inputs, cache_name, cache_shape
 
 PREFILL_TOKENS = 256  # at a time, which bounds the intermediates' memory
 GPU_BATCHES = 4  # a GPU takes that many at once, to fill it and to spread the cost of planning
+KEPT_SPANS = 4  # of positions, whose prefill programs are kept. Planning takes milliseconds
 LOGITS_A_ROW = 32  # the best logit is found in two steps: its row, and then its place there
 DEFAULT_CONTEXT = 2048
 ALL_ON = Changes()
@@ -54,9 +56,10 @@ class Decoder:
             raise TypeError(f"changes is {changes!r:.80}; it must be a llama.Changes")
         cache_type = arguments.choose("precision", precision, PRECISIONS)
         self.model, self.changes, self.precision, self.length = model, changes, precision, 0
-        # The sequence is its first `length` tokens. All that the device holds can be made from those.
+        # The sequence is the first `length` tokens. All on the device can be made from those.
         self._tokens, self._last_batch = np.zeros(self.context, np.int64), 0
         self._is_midway = False
+        self._programs_for = lru_cache(KEPT_SPANS)(lambda start, count: dict[tuple, Program]())
         self._device = place = arguments.choose("device", device, DEVICES)()
         self._open_queue, launches = place.queues({}), changes.launches_on(device)
 
@@ -119,33 +122,41 @@ class Decoder:
             self._count(self._places[(slice(1),)])
             self.step()
         else:
-            self._count(self._device.put(at.tokens))
+            self._count(tokens := self._device.put(at.tokens))
             with self._open_queue() as queue:
                 shape, dtype = (len(at.tokens), self.model.config.width), np.dtype(np.float32)
-                self._prefill(at, queue.empty(shape, dtype), queue.empty(shape, dtype))
+                self._prefill(at, tokens, queue.empty(shape, dtype), queue.empty(shape, dtype))
 
-    def _prefill(self, at: Places, x: Array, y: Array) -> None:
-        """The positions are constants, so that a graph knows where their rows lie. So it is planned
-        afresh each time, but for one layer only, and run with each layer's weights in turn.
+    def _prefill(self, at: Places, tokens: Array, x: Array, y: Array) -> None:
+        """The positions are constants, so that a graph knows where their rows lie. So each span of
+        them is planned afresh, but for one layer only, and run with each layer's weights.
         """
-        config = self.model.config
-        programs: dict[tuple, Program] = {}  # a file may hold its layers in different types
-        g, inputs = Graph(), {EMBEDDING: self._inputs[EMBEDDING]}
-        self._compile(g.get_rows(as_inputs(g, inputs)[EMBEDDING], at.tokens))(inputs, [x])
+        config, programs = self.model.config, self._programs_for(at.positions[0], len(at.tokens))
+
+        def run(build: Callable[..., Tensor], inputs: dict[str, Array], out: Array) -> None:
+            key = build.__name__, *(each.dtype for each in inputs.values())  # layers may differ
+            if key not in programs:
+                own = as_inputs(g := Graph(), inputs)
+                programs[key] = self._compile(build(g, own, Places(*map(g.constant, at))))
+            programs[key](inputs, [out])
+
+        def embed(g: Graph, own: dict[str, Tensor], _: Places) -> Tensor:
+            return g.get_rows(own[EMBEDDING], own["tokens"])
+
+        def layer(g: Graph, own: dict[str, Tensor], places: Places) -> Tensor:
+            return network.layer(g, config, own, own["x"], places)
+
+        def end(g: Graph, own: dict[str, Tensor], places: Places) -> Tensor:
+            last = network.layer(g, config, own, own["x"], places, is_last=True)
+            return self._penalised(network.scores(g, config, own, last), own["counts"])
+
+        run(embed, {EMBEDDING: self._inputs[EMBEDDING], "tokens": tokens}, x)
         for i in range(config.layers - 1):
-            inputs = network.of_layer(config, i, self._inputs) | {"x": x}
-            if (types := tuple(each.dtype for each in inputs.values())) not in programs:
-                own, places = as_inputs(g := Graph(), inputs), Places(*map(g.constant, at))
-                programs[types] = self._compile(network.layer(g, config, own, own["x"], places))
-            programs[types](inputs, [y])
+            run(layer, network.of_layer(config, i, self._inputs) | {"x": x}, y)
             x, y = y, x
-        ending = FINAL_NORM, network.head_name(config), "counts"
         inputs = network.of_layer(config, config.layers - 1, self._inputs) | {"x": x}
-        inputs |= {name: self._inputs[name] for name in ending}
-        own, places = as_inputs(g := Graph(), inputs), Places(*map(g.constant, at))
-        last = network.layer(g, config, own, own["x"], places, is_last=True)
-        logits = self._penalised(network.scores(g, config, own, last), own["counts"])
-        self._compile(logits)(inputs, [self._logits])
+        ending = FINAL_NORM, network.head_name(config), "counts"
+        run(end, inputs | {name: self._inputs[name] for name in ending}, self._logits)
 
     def _recover(self) -> None:
         """Put back the counts and logits that an unfinished feed has changed.

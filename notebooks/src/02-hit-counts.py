@@ -384,7 +384,7 @@ In the plots, `tuned` gains even on the wide mean. It takes the same idea two st
 1. **Leaving self out needs no counts.** A first pass sets each cell that will be hit to a neutral value: 0 for a sum, −∞ for a maximum.
 2. **A mean needs only the counters that are hit.** The index says which those are.
 
-Below is the inner step that all three versions share. It is the body of your loop: `totals` is your `row`, and `take_in` is your `COMBINE`. `np.uintp` tells numba that an index is never negative, which saves a test.
+Below is the inner step that all three versions share. It is the body of your loop: `totals` is your `row`, and `accumulate` is your `COMBINE`. `np.uintp` tells numba that an index is never negative, which saves a test.
 """
 
 # %%
