@@ -1,0 +1,1 @@
+"""Lesson 12, attention: what its notebook calls."""
