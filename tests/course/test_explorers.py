@@ -4,6 +4,7 @@ import pytest
 from matplotlib.figure import Figure
 
 from companion.course import (
+    attention,
     fusion_dispatch,
     hit_counts,
     launch_shapes,
@@ -40,6 +41,9 @@ EXPLORERS = [
     triton_offsets.explore_offsets,
     quantised_weights.explore_block,
     quantised_weights.explore_lookup,
+    attention.explore_tiles,
+    attention.explore_fragments,
+    attention.explore_range,
 ]
 
 

@@ -18,6 +18,7 @@ from tests.course.mutants import kernel_mutants, mutants
 # The mutants that are right answers too: a pattern for the changed line, and the reason.
 SAME_LENGTHS = {r"strict=False": "`index` and `src` are of one length"}
 ONE_SIDED = {r"[<>]= [\d\[]": "each wrong version errs on the side that is still tested"}
+OTHER_GAP = {r"m, 3\)": "a gap of 3 reaches the row's other pair too"}
 EQUIVALENT = {
     "start.shared-memory": {r"t >= THREADS - 1": "no thread is past the last"},
     "launch.block-sum": {
@@ -44,8 +45,12 @@ EQUIVALENT = {
     "super.test": ONE_SIDED,
     "races.fix": {r"array\(9,": "a spare slot does no harm"},
     "races.atomic": {r"x <= 0": "an index is never negative"},
+    "attention.row-max": OTHER_GAP,
 }
-EQUIVALENT_KERNELS = {"races.fix": {r"slots\[(3 \* 4|2 \* 5)\]": "spare slots do no harm"}}
+EQUIVALENT_KERNELS = {
+    "races.fix": {r"slots\[(3 \* 4|2 \* 5)\]": "spare slots do no harm"},
+    "attention.row-max": OTHER_GAP,
+}
 
 
 def passes(task, function):

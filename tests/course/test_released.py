@@ -32,6 +32,9 @@ RELEASED_IDS = """
     offsets.break offsets.probe offsets.products offsets.review
     quant.byte quant.outlier quant.pack quant.dp4a quant.first-verdict quant.break quant.proof
     quant.tokens quant.format quant.review quant.minus-eight
+    attention.rescale attention.update attention.lane attention.row-max attention.first-verdict
+    attention.overflow attention.factor attention.promise attention.underflow attention.break
+    attention.tolerance attention.review attention.registers
 """
 RELEASED_NAMES = {
     "course": "check cuda race simulate",
@@ -80,6 +83,10 @@ RELEASED_NAMES = {
     "course.quantised_weights": """
         checklist compare counts diff explore_block explore_lookup formats listing review run
         suspects timings transcript wrong_words
+    """,
+    "course.attention": """
+        average compare diff errors explore_fragments explore_range explore_tiles plain_runs review
+        suspects timings transcript
     """,
 }
 

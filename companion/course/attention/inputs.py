@@ -49,9 +49,9 @@ def level(keys: int, value: float) -> Inputs:
     return scored(np.zeros(keys), value)
 
 
-def led_by(lead: float) -> Inputs:
+def led_by(lead: float, value: float = TRAILING_VALUE) -> Inputs:
     """The first key's score leads the rest. Its value is 0, so the result is theirs alone."""
-    return scored([lead] + [0] * TRAILING_KEYS, [0] + [TRAILING_VALUE] * TRAILING_KEYS)
+    return scored([lead] + [0] * TRAILING_KEYS, [0] + [value] * TRAILING_KEYS)
 
 
 def ordinary(keys: int, queries: int = 4 * QUERIES) -> Inputs:

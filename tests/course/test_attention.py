@@ -1,0 +1,173 @@
+"""Lesson 12: its kernel, its checks, its pictures, and the figures that its prose states."""
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from companion.course import attention as lesson
+from companion.course import check
+from companion.course.attention import building, fragments, grading, kernels, ranges, tiles
+from companion.course.attention.exercises import TASKS
+from companion.course.attention.inputs import Inputs, led_by, level, ordinary
+from companion.course.attention.kernels import MERGED, VERSIONS
+from companion.course.feedback import Status
+from companion.course.recording import recorded
+from tests.course.lessons import solutions
+
+REASON = "float16 rounds twice in each of 32 tiles"
+COMMENT = "Line 14 is ln 2, but the comment says 8. With {} the result is inf, so please triple it."
+
+
+def says(task, *answers):
+    return repr(check(f"attention.{task}", *answers))
+
+
+@settings(max_examples=8, deadline=None, derandomize=True)
+@given(st.sampled_from(list(VERSIONS)), st.integers(1, 9), st.integers(1, 3), st.integers(0, 99))
+def test_each_version_is_attention(version, tiles, warps, seed):
+    rng = np.random.default_rng(seed)
+    inputs = Inputs.rounded(*(rng.normal(size=(n, 8)) for n in (16 * warps, 8 * tiles, 8 * tiles)))
+    q, k, v = (x.astype(np.float64) for x in inputs)
+    shares = np.exp(q @ k.T)
+    want = shares / shares.sum(1, keepdims=True) @ v
+    run, out = kernels.attend(version, inputs)
+    assert not run.findings
+    np.testing.assert_allclose(out, want, atol=5e-3)
+    np.testing.assert_allclose(inputs.expected(), want, atol=1e-12)
+
+
+def test_the_prose_names_the_right_lines():
+    assert len(MERGED.lines) <= 40
+    starts = ["8 times", "constexpr", "__global__", "mma(score", "+ kOffset", "__hmul2"]
+    ends = ["weight[r] =", "mma(acc", "out[first"]
+    assert [*map(MERGED.line_of, starts + ends)] == [13, 14, 17, 23, 25, 31, 32, 34, 38]
+
+
+@pytest.mark.parametrize(
+    ("task", "answers", "expected"),
+    [
+        ("rescale", [1.4], "Passed"),
+        ("rescale", [4], "different maxima"),
+        ("rescale", [3 * np.exp(2) + 1], "grow"),
+        ("rescale", [3 + np.exp(2)], "old maximum"),
+        ("lane", [46], "32 lanes"),
+        ("factor", [8], "the comment"),
+        ("overflow", [["8", -1e4]], "Passed"),
+        ("overflow", [(8, 8000)], "not overflowed"),
+        ("overflow", [(8, 20_000)], "overflows too"),
+        ("overflow", [(100, 1000)], "multiple of 8"),
+        ("overflow", [(2**40, 1)], "to 1,024"),
+        ("overflow", [(8, 70_000)], "65,504"),
+        ("promise", [np.array([16, 30_000])], "Passed"),
+        ("promise", [(8, 16_000)], "not overflowed"),
+        ("promise", [(16, 33_000)], "never promised"),
+        ("underflow", [15.2], "When is that below"),
+        ("underflow", [15.3], "Passed"),
+        ("underflow", [17.3], "Passed"),
+        ("underflow", [17.4], "not to blame"),
+        ("break", [[[0] * 8]], "Not attempted"),
+        ("break", [[np.linspace(-40, -37, 128), range(8)]], "Passed"),
+        ("break", [[range(8)]], "Patch A survives"),
+        ("break", [[[0] * 128]], "1 of 4"),
+        ("break", [[[0] * 8, [1, 2]]], "test 2"),
+        ("break", [[range(2**70)]], "up to 128"),
+        ("tolerance", [0.004, REASON], "Passed"),
+        ("tolerance", ["0.03", "64 * 2**-11, at worst"], "Passed"),
+        ("tolerance", [2**-11, REASON], "fails the sound kernel"),
+        ("tolerance", [0.002, REASON], "only just"),
+        ("tolerance", [0.1, REASON], "skips its last tile"),
+        ("tolerance", [0.01, "It passes."], "does not say the type"),
+        ("tolerance", [0.01, "It is float16."], "how many roundings"),
+        ("review", ["request changes", COMMENT.format("(256, 1000)")], "Passed"),
+        ("review", ["request changes", COMMENT.format("keys=512, value=500")], "Passed"),
+        ("review", ["request changes", COMMENT.format("some inputs")], "The input"),
+        ("review", ["approve", COMMENT.format("(256, 1000)")], "Not yet"),
+        ("review", ["request changes", TASKS["review"].model], "Passed"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_a_check_says(task, answers, expected):
+    assert expected in says(task, *answers)
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_no_nonsense_raises_or_passes(task):
+    for junk in None, "", -1, 2**8000, np.nan, [], [[1], 2], [8, "x"], {1: 2}, np.eye(2), 1j:
+        answers = [junk] * (2 if task in ("review", "tolerance") else 1)
+        assert check(f"attention.{task}", *answers).status is Status.NOT_YET
+
+
+def test_the_lessons_own_calls_refuse_bad_input():
+    with pytest.raises(ValueError, match="multiple of 8"):
+        lesson.average(7, 1)
+    with pytest.raises(ValueError, match="each score"):
+        lesson.compare([np.inf] * 8)
+    assert "| inf | 1e+04 |" in lesson.average(8, 10_000).text
+    assert lesson.compare([-30] * 8).text.count("| 0 |") == 1
+
+
+def test_an_update_of_one_key_at_a_time_passes():
+    def update(maximum, total, acc, scores, values):
+        for score, value in zip(scores, values, strict=True):
+            if score > maximum:
+                total, acc = (x * np.exp(maximum - score) for x in (total, acc))
+                maximum = score
+            total, acc = total + np.exp(score - maximum), acc + np.exp(score - maximum) * value
+        return [maximum, total, acc]
+
+    assert building.grade_update(update).status is Status.PASSED
+
+
+def test_each_known_mistake_gets_its_own_diagnosis():
+    for mistake, diagnosis in building.UPDATE.mistakes.items():
+        assert diagnosis in building.grade_update(mistake).message
+    for result in None, (1, 2), (1, np.ones(2), np.ones(2)), np.array(3):
+        assert "your code" in building.grade_update(lambda *_, x=result: x).message
+
+
+def test_a_row_maximum_by_other_gaps_passes_unless_it_leaves_the_row():
+    solution = solutions()["attention.row-max"]
+    assert building.grade_row_max(solution.edited(("m, 2)", "m, 3)"))).status is Status.PASSED
+    assert "row 0" in building.grade_row_max(solution.edited(("m, 2)", "m, 4)"))).message
+
+
+def test_every_suspect_is_right_on_one_tile_of_zeros():
+    assert max(kernels.error(version, grading.as_scored([0] * 8)) for version in "ABCD") < 1e-3
+
+
+def test_the_running_state_is_that_of_the_scores_so_far():
+    for pattern, scores in tiles.SCORES.items():
+        history = tiles.history_of(pattern)
+        seen = [scores.astype(np.float16).astype(float)[:end] for end in range(8, 65, 8)]
+        np.testing.assert_allclose(history.maximum, [x.max() for x in seen])
+        np.testing.assert_allclose(history.total, [np.exp(x - x.max()).sum() for x in seen], 1e-5)
+
+
+def test_the_fragments_are_as_the_prose_says():
+    row, column = np.indices((16, 8))
+    for lanes in fragments.holders().values():
+        assert np.array_equal(lanes, (row % 8 * 4 + column // 2)[: len(lanes)])
+    assert fragments.holders()["scores"][11, 5] == TASKS["lane"].right
+
+
+def test_only_float32_holds_the_larger_values_and_it_too_loses_small_weights():
+    assert [x for x in VERSIONS if np.isfinite(ranges.course_of(x, 0, 4000)[2])] == ["float32"]
+    assert ranges.course_of("float32", 18, 4000)[2] == 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "inputs"),
+    [("level", f"256, {x}", level(256, x)) for x in (400, 1000)] + [("led", "16", led_by(16))],
+)
+def test_the_emulator_gives_what_the_gpu_gave(kind, name, inputs):
+    for version, result in recorded("attention")[kind][name].items():
+        assert kernels.first_result(version, inputs) == pytest.approx(float(result), 5e-3)
+
+
+def test_the_gpu_has_the_error_that_the_tolerance_allows_for():
+    errors = recorded("attention")["errors"]
+    assert errors["256"]["corrected"] == pytest.approx(
+        kernels.error("corrected", ordinary(256)), 0.3
+    )
+    assert errors["256"]["corrected"] < 8 * 2**-11
