@@ -2,8 +2,8 @@
 #include <cuda_fp16.h>
 __device__ unsigned& bits(half2& x) { return (unsigned&)x; }
 __device__ void mma(float2* c, half2* a, half2 b) {  // c += a times b, with c in float32
-  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3},{%4,%5},{%6},{%0,%1,%2,%3};"
-      : "+f"(c[0].x), "+f"(c[0].y), "+f"(c[1].x), "+f"(c[1].y)
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3},{%4,%5},{%6},"
+      "{%0,%1,%2,%3};" : "+f"(c[0].x), "+f"(c[0].y), "+f"(c[1].x), "+f"(c[1].y)
       : "r"(bits(a[0])), "r"(bits(a[1])), "r"(bits(b)));
 }
 __device__ void mma(half2* c, half2* a, half2 b) {  // the same, with c in float16

@@ -1,5 +1,5 @@
 // %%cuda row_maxima
-__device__ float row_max(float x, float y) {  // x and y are this lane's two scores of one row
+__device__ float row_max(float x, float y) {  // this lane holds two scores of the row
   // BEGIN SOLUTION: return fmaxf(x, y);
   float m = fmaxf(x, y);
   m = fmaxf(m, __shfl_xor_sync(~0u, m, 1));
