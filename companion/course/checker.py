@@ -25,6 +25,7 @@ LESSONS = {
     "traffic": "memory_traffic",
     "offsets": "triton_offsets",
     "quant": "quantised_weights",
+    "patches": "second_exam",
 }
 
 
