@@ -1,12 +1,12 @@
 """Taking answers down, and marking them. Taking one down never looks at the key."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from companion.course.feedback import Feedback, Status, not_yet
-from companion.course.review_exam.key import KEY
-from companion.course.review_exam.patch import InvalidCase, Patch
+from companion.course.review_exam.key import KEY, LESSONS, Answer
+from companion.course.review_exam.patch import InvalidCase, Rig, quoted
 from companion.course.review_exam.trial import Finding, Trial
 from companion.course.submissions import LATEST
 from companion.course.tasks import Choice
@@ -16,6 +16,41 @@ APPROVE, REQUEST = "approve", "request changes"
 _VERDICTS = Choice({APPROVE: APPROVE, REQUEST: REQUEST})
 
 
+class Proposal(Protocol):
+    """What marking needs of a patch, in either exam."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def title(self) -> str: ...
+    @property
+    def rig(self) -> Rig[Any]: ...
+
+
+_Patch = TypeVar("_Patch")
+
+
+@dataclass(frozen=True)
+class Rules:
+    """All that differs between the marking of one exam and another's."""
+
+    prefix: str  # of its task ids
+    prove: Callable[[Any, Any], Finding | None]  # given a patch and a learner's input
+    key: Mapping[str, Answer]
+    lessons: Mapping[str, str]  # the notebook that teaches each topic
+    unproven: int  # the marks for objecting to a faulty patch with no proof
+    missed: int  # and for approving it
+
+    def find(self, patches: Mapping[str, _Patch], name: Any) -> _Patch:
+        """By its name, or by its task id."""
+        if isinstance(name, str) and (short := name.removeprefix(f"{self.prefix}.")) in patches:
+            return patches[short]
+        raise ValueError(f"there is no patch {quoted(name)}; there are {', '.join(patches)}")
+
+
+RULES = Rules("exam", lambda patch, x: Trial(patch, x).finding, KEY, LESSONS, UNPROVEN, MISSED)
+
+
 class Entry(NamedTuple):
     verdict: str
     finding: Finding | None = None
@@ -23,7 +58,8 @@ class Entry(NamedTuple):
 
 @dataclass(frozen=True)
 class Question:
-    patch: Patch
+    patch: Proposal
+    rules: Rules = RULES
 
     def read(self, verdict: Any, case: Any) -> Entry | Feedback:
         """The answer, or why it is none."""
@@ -33,7 +69,7 @@ class Question:
         if reply.message == APPROVE or case is None:
             return Entry(reply.message)
         try:
-            return Entry(REQUEST, Trial(self.patch, case).finding)
+            return Entry(REQUEST, self.rules.prove(self.patch, case))
         except InvalidCase as error:
             return not_yet(str(error))
 
@@ -48,22 +84,24 @@ class Question:
         return Feedback(Status.NOTED, f"{note} It is marked when you hand in.")
 
 
-def sheet(patches: Iterable[Patch]) -> dict[str, Entry | Feedback]:
+def sheet(patches: Iterable[Proposal], rules: Rules = RULES) -> dict[str, Entry | Feedback]:
     """What the notebook's variables say now, for each patch whose verdict's cell has been run."""
     return {
-        patch.name: Question(patch).read(*given.now(f"verdict_{number}", f"input_{number}"))
+        patch.name: Question(patch, rules).read(*given.now(f"verdict_{number}", f"input_{number}"))
         for number, patch in enumerate(patches, 1)
-        if (given := LATEST.get(f"exam.{patch.name}"))
+        if (given := LATEST.get(f"{rules.prefix}.{patch.name}"))
     }
 
 
-def mark(name: str, entry: Entry) -> tuple[int, str]:
+def mark(name: str, entry: Entry, rules: Rules = RULES) -> tuple[int, str]:
     """The marks for one answer, and the reason."""
-    is_correct = KEY[name].fault is None
+    is_correct = rules.key[name].fault is None
     if entry.verdict == APPROVE:
-        return (FULL, "You approved, rightly.") if is_correct else (MISSED, "You approved it.")
+        return (
+            (FULL, "You approved, rightly.") if is_correct else (rules.missed, "You approved it.")
+        )
     if entry.finding:  # a run outranks the key
         return FULL, f"Your input proved {entry.finding.fault.value}: {entry.finding.evidence}."
     if is_correct:
         return FALSE_ALARM, "Your request was a false alarm."
-    return UNPROVEN, "You were right to object, but gave no input that shows it."
+    return rules.unproven, "You were right to object, but gave no input that shows it."

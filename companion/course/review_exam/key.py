@@ -1,14 +1,32 @@
 """The answers. If you are sitting the exam, stop reading here."""
 
+from enum import Enum
 from typing import NamedTuple
 
+from companion.course.feedback import as_html
 from companion.course.review_exam.trial import Fault
 
 
+class Origin(NamedTuple):
+    """The real change on which a patch is modelled."""
+
+    repository: str  # as owner/name
+    number: int
+    story: str  # it follows the word "which"
+
+    @property
+    def html(self) -> str:
+        address = f"https://github.com/{self.repository}/pull/{self.number}"
+        label = f"{self.repository.partition('/')[2]} {self.number}"
+        link = f'<a href="{address}" target="_blank">{label}</a>'
+        return f"It is modelled on {link}, which {as_html(self.story)}"
+
+
 class Answer(NamedTuple):
-    fault: Fault | None  # None, if the patch is correct
+    fault: Enum | None  # None, if the patch is correct
     why: str
-    section: str  # the heading to reread, in its topic's lesson
+    section: str | None  # the heading to reread in its topic's lesson, or None for all of it
+    origin: Origin | None = None
 
 
 LESSONS = {

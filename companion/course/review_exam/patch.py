@@ -5,12 +5,13 @@ import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 Case = dict[str, Any]  # an input, as named fields
 REQUIRED = object()
+Outcome = TypeVar("Outcome")
 
 
 class InvalidCase(ValueError):
@@ -68,13 +69,13 @@ class Expected(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rig:
+class Rig(Generic[Outcome]):
     """How one topic's code is called, checked and counted."""
 
     topic: str
     about: str
     fields: Mapping[str, Field]
-    run: Callable[..., Run]  # this and the next two take the fields by keyword
+    run: Callable[..., Outcome]  # this and the next two take the fields by keyword
     expect: Callable[..., Expected]
     objection: Callable[..., str | None] = lambda **case: None  # to fields that are valid alone
 
@@ -126,7 +127,7 @@ class Patch:
 
     name: str
     title: str
-    rig: Rig
+    rig: Rig[Run]
     old: Callable[..., Any]
     new: Callable[..., Any]
     applied: Callable[[], AbstractContextManager[Any]]  # puts `new` where `old` is called

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from companion.course.review_exam.patch import Expected, Patch, Run
+from companion.course.review_exam.patch import Claim, Expected, Patch, Run
 
 
 class Fault(Enum):
@@ -16,7 +16,7 @@ class Fault(Enum):
 
 
 class Finding(NamedTuple):
-    fault: Fault
+    fault: Enum  # each exam has its own kinds
     evidence: str
 
 
@@ -49,6 +49,17 @@ def run_side(patch: Patch, given: Any, *, patched: bool) -> Side:
         return Side(run, patch.rig.expect(**case))
 
 
+def refutation(claim: Claim, old: Side, new: Side) -> str | None:
+    """How the counts fall short of a claim that covers their input, if they do."""
+    before, after = old.counts[claim.count], new.counts[claim.count]
+    if claim.holds(before, after):
+        return None
+    return (
+        f"the {claim.count} are {before:,} before and {after:,} after, which is short of the claim "
+        f"that they {claim.effect}"
+    )
+
+
 class Trial:
     def __init__(self, patch: Patch, given: Any) -> None:
         self.claim = patch.claim
@@ -64,11 +75,6 @@ class Trial:
         if risen := [name for name in old if new[name] > old[name]]:
             rises = (f"the {name} rise from {old[name]:,} to {new[name]:,}" for name in risen)
             return Finding(Fault.HIDDEN_COST, ", and ".join(rises))
-        name = self.claim.count
-        if self.is_claimed and not self.claim.holds(old[name], new[name]):
-            evidence = (
-                f"the {name} are {old[name]:,} before and {new[name]:,} after, which is short of "
-                f"the claim that they {self.claim.effect}"
-            )
+        if self.is_claimed and (evidence := refutation(self.claim, self.old, self.new)):
             return Finding(Fault.MISLEADING_MEASUREMENT, evidence)
         return None

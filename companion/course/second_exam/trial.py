@@ -1,0 +1,54 @@
+"""Running one input through the old kernel and the new. It knows no patch's verdict."""
+
+from dataclasses import astuple
+from enum import Enum
+from typing import Any
+
+import numpy as np
+
+from companion.course.cells import Cell
+from companion.course.review_exam import patch as first_exam
+from companion.course.review_exam.trial import Finding, Side, refutation
+from companion.course.second_exam.patch import Patch
+from companion.emulator.report import HEADS
+
+
+class Fault(Enum):
+    UNDEFINED_BEHAVIOUR = "undefined behaviour"
+    WRONG_RESULT = "a wrong result"
+    FALSE_CLAIM = "a false claim"
+
+
+class KernelSide(Side):
+    """One kernel's launch on the emulator, set against the reference."""
+
+    def __init__(self, patch: Patch, kernel: Cell, given: Any) -> None:
+        case = patch.rig.read(given)
+        with np.errstate(all="ignore"):  # an overflow is a result, and not a warning
+            self.run, output = patch.rig.run(kernel.load(), **case)
+            counts = dict(zip(HEADS, astuple(self.run.counts), strict=True))
+            super().__init__(first_exam.Run(output, counts), patch.rig.expect(**case))
+
+    @property
+    def misbehaves(self) -> bool:
+        return bool(self.run.findings or self.wrong.any())
+
+
+class Trial:
+    def __init__(self, patch: Patch, given: Any) -> None:
+        self.claim = patch.claim
+        self.is_claimed = bool(patch.claim.covers(patch.rig.read(given)))
+        self.old, self.new = (KernelSide(patch, x, given) for x in (patch.old, patch.new))
+
+    @property
+    def finding(self) -> Finding | None:
+        """What the input proves against the patch. A fault that it inherits is not its own."""
+        old, new = self.old, self.new
+        if new.misbehaves and not old.misbehaves:
+            if new.run.findings:
+                story = new.run.findings[0].story.removesuffix(".")
+                return Finding(Fault.UNDEFINED_BEHAVIOUR, story[0].lower() + story[1:])
+            return Finding(Fault.WRONG_RESULT, f"the value at {new.first(new.wrong)}")
+        if self.is_claimed and (evidence := refutation(self.claim, old, new)):
+            return Finding(Fault.FALSE_CLAIM, evidence)
+        return None
