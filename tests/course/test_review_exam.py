@@ -218,6 +218,7 @@ def test_marks(name, verdict, case, marks):
     answer(name, "approve")  # which the next answer replaces
     assert answer(name, verdict, case).status is Status.NOTED
     assert total() == marks
+    assert exam.marks() == {f"exam.{name}": marks}
     assert ("04-fusion-dispatch.ipynb" in exam.score(True)._repr_html_()) == (marks < 2)
 
 

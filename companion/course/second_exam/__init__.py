@@ -1,7 +1,6 @@
 """Lesson 13, the second exam: what its notebook calls."""
 
-from companion.course.reading import checklist
 from companion.course.review_exam.patch import Case
 from companion.course.second_exam.pages import marks, score, show, try_input
 
-__all__ = ["Case", "checklist", "marks", "score", "show", "try_input"]
+__all__ = ["Case", "marks", "score", "show", "try_input"]

@@ -94,7 +94,7 @@ KEY = {
         Fault.FALSE_CLAIM,
         "A column takes as many wavefronts as the greatest common divisor of 32 and the pitch. "
         "With 5 or 13 taps that is 4, and with 9 it is 8, so the gain is 8× or 4×. The values are "
-        "right and the patch is worth having, but only an odd pitch would earn its claim.",
+        "right and the patch is worth having, but it needs an odd pitch to earn its claim.",
         "Explore",
         Origin(
             LLAMA_CPP,
