@@ -26,7 +26,7 @@ You give an input as a `Case`, and the emulator runs it on the kernel before the
 | A wrong result | A value that differs from the float64 reference, where the old kernel is clean and right |
 | A false claim | That the author's claim covers your input, and that the counts fall short of it |
 
-Every kernel has a **contract**, which says what its callers may pass. An input outside it is refused, and nothing that could happen only there counts against the patch. Nor do thin tests, or a count about which the author claims nothing.
+Every kernel has a **contract**, which says what its callers may pass, and includes the limits in its table of fields. An input outside it is refused, and nothing that could happen only there counts against the patch. Nor do thin tests, or a count about which the author claims nothing.
 """
 
 # %% [markdown] tags=["slide"]

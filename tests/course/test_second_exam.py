@@ -46,9 +46,13 @@ NEAR_MISSES = {
 }
 # The change that the solved notebook asks for, which must leave no proof standing.
 CURES = {
-    "column-sums": ("tl.load(tile)", "tl.load(tile, mask=columns[None, :] < width, other=0.0)"),
-    "store-keys": ("slot * width", "slot.to(tl.int64) * width"),
-    "short-filter": ("32 + taps - 1;", "(32 + taps - 1) | 1;"),
+    "column-sums": [("tl.load(tile)", "tl.load(tile, mask=columns[None, :] < width, other=0.0)")],
+    "store-keys": [("slot * width", "slot.to(tl.int64) * width")],
+    "short-filter": [("32 + taps - 1;", "(32 + taps - 1) | 1;")],
+    "running-total": [
+        ("totals[32]", "totals[2][32]"),
+        ("totals[w", "totals[start / blockDim.x % 2][w"),
+    ],
 }
 SOUND = [name for name in PATCHES if name not in PROOFS]
 SOURCE = NOTEBOOKS / "src" / "13-second-exam.py"
@@ -84,7 +88,7 @@ def test_the_mix_of_patches():
 def test_the_patches_look_alike(name):
     patch = PATCHES[name]
     lines = patch.old.diff(patch.new, name).lines
-    assert len(lines) <= 25 and 3 <= sum(line.sign != " " for line in lines) <= 8
+    assert len(lines) <= 25 and 3 <= sum(line.sign != " " for line in lines) <= 9
     assert 50 <= len(patch.description.split()) <= 66
     assert ["values" in case for case in patch.tests] == [False, False, False, True]
 
@@ -109,7 +113,7 @@ def test_each_fault_is_proven_by_different_inputs_and_not_by_a_near_miss(name):
 @pytest.mark.slow  # it compiles
 @pytest.mark.parametrize("name", CURES)
 def test_the_suggested_cure_works(name):
-    cured = replace(PATCHES[name], changes=[*PATCHES[name].changes, CURES[name]])
+    cured = replace(PATCHES[name], changes=[*PATCHES[name].changes, *CURES[name]])
     assert [Trial(cured, case).finding for case in PROOFS[name]] == [None, None]
 
 

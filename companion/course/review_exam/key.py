@@ -19,7 +19,7 @@ class Origin(NamedTuple):
         address = f"https://github.com/{self.repository}/pull/{self.number}"
         label = f"{self.repository.partition('/')[2]} {self.number}"
         link = f'<a href="{address}" target="_blank">{label}</a>'
-        return f"It is modelled on {link}, which {as_html(self.story)}"
+        return f"The patch is modelled on {link}, which {as_html(self.story)}"
 
 
 class Answer(NamedTuple):

@@ -62,8 +62,8 @@ PATCH = Patch(
     for _ in range(rows // ROWS):
         total += tl.load(tile)
         tile += ROWS * width
-    inside = (down < rows % ROWS) & (columns[None, :] < width)
-    total += tl.load(tile, mask=inside, other=0.0)
+    is_left_over = (down < rows % ROWS) & (columns[None, :] < width)
+    total += tl.load(tile, mask=is_left_over, other=0.0)
 """,
         )
     ],
