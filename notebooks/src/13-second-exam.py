@@ -95,7 +95,7 @@ check("patches.solve", verdict_2, input_2)
 
 # %% [markdown] tags=["solution"]
 """
-**Why.** It is sound, although a weaker barrier and an early return were both faults in the lessons. List who touches each shared array. Row `warp` of `known` is written and read by that warp alone, so `__syncwarp` orders it. Each turn writes a new element, so nothing is overwritten.
+**Why.** It is sound, although the same change of barrier was a fault in lesson 08, and a return before a barrier often is one. List who touches each shared array. Row `warp` of `known` is written and read by that warp alone, so `__syncwarp` orders it. Each turn writes a new element, so nothing is overwritten.
 
 Every warp fills some rows of `matrix`, but the return comes after that work and after its barrier. All 32 lanes of a warp have the same `system`, so none is left waiting for another. The input above tests this with a last block in which seven of the eight warps return.
 """

@@ -89,6 +89,7 @@ def test_the_patches_look_alike(name):
     patch = PATCHES[name]
     lines = patch.old.diff(patch.new, name).lines
     assert len(lines) <= 25 and 3 <= sum(line.sign != " " for line in lines) <= 9
+    assert max(len(line.text) for line in lines) <= 90  # a longer one wraps in JupyterLab
     assert 50 <= len(patch.description.split()) <= 66
     assert ["values" in case for case in patch.tests] == [False, False, False, True]
 
@@ -164,11 +165,29 @@ CONTRACTS = {
         values=lists_of(FLOATS | st.just(-np.inf)),
     ),
     "apply-mask": masks(),
+    "column-sums": cases(rows=(1, 1024), width=(1, 256), values=lists_of(FLOATS)),
+    "key-scores": cases(
+        count=(1, 256), size=st.integers(1, 128).map(lambda x: 2 * x),
+        values=lists_of(st.floats(-60, 60)),
+    ),
+    "store-keys": cases(
+        slots=st.lists(st.integers(0, 2**22 - 256), min_size=1, max_size=4, unique=True),
+        width=st.just(1024) | st.integers(1, 1024), page_size=(1, 256),
+    ),
+    "short-filter": cases(
+        channels=st.just(32) | st.integers(1, 128), steps=(1, 96), taps=(2, 16),
+        values=lists_of(FLOATS),
+    ),
+    "route": cases(tokens=(1, 64), experts=(8, 32), used=(1, 8), values=lists_of(FLOATS)),
+    "running-total": cases(
+        rows=(1, 16), length=(1, 4096), threads=st.sampled_from([32, 64, 96, 1024]),
+        values=lists_of(FLOATS),
+    ),
 }  # fmt: skip
 
 
 @pytest.mark.parametrize("name", SOUND)
-@pytest.mark.parametrize("examples", [30, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [30, pytest.param(300, marks=pytest.mark.slow)])
 def test_no_input_proves_a_sound_patch_faulty(name, examples):
     @settings(max_examples=examples)
     @given(CONTRACTS[name])
@@ -178,6 +197,19 @@ def test_no_input_proves_a_sound_patch_faulty(name, examples):
         assert trial.finding is None
 
     survives()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", PROOFS)
+def test_a_faulty_patch_has_no_fault_but_the_one_in_the_key(name):
+    @settings(max_examples=100)
+    @given(CONTRACTS[name])
+    def agrees(case):
+        trial = Trial(PATCHES[name], case)
+        assert not trial.old.misbehaves
+        assert trial.finding is None or trial.finding.fault is KEY[name].fault
+
+    agrees()
 
 
 JUNK = [

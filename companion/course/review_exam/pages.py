@@ -15,6 +15,8 @@ from companion.course.review_exam.scoring import hand_in_page, marks_of
 from companion.course.review_exam.trial import Trial, run_side
 from companion.resources import PACKAGE
 
+written = layout.written  # it was released under this module's name
+
 
 def diff_of(patch: Patch) -> Diff:
     file = Path(inspect.getfile(patch.old)).resolve().relative_to(PACKAGE).as_posix()

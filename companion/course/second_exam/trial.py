@@ -46,7 +46,8 @@ class Trial:
         old, new = self.old, self.new
         if new.misbehaves and not old.misbehaves:
             if new.run.findings:
-                story = new.run.findings[0].story.removesuffix(".")
+                # A race's story ends with general advice, which need not be this patch's cure.
+                story = new.run.findings[0].story.split(" They ")[0].removesuffix(".")
                 return Finding(Fault.UNDEFINED_BEHAVIOUR, story[0].lower() + story[1:])
             return Finding(Fault.WRONG_RESULT, f"the value at {new.first(new.wrong)}")
         if self.is_claimed and (evidence := refutation(self.claim, old, new)):

@@ -1,6 +1,6 @@
 // %%cuda key_scores
 #include <cuda_fp16.h>
-// A __half2 is a pair of float16s. __hmul2(a, b) is a * b, and __hfma2(a, b, c) is a * b + c.
+// A __half2 holds two float16s. __hmul2(a, b) is a * b; __hfma2(a, b, c) is a * b + c.
 __global__ void key_scores(const __half2* query, const __half2* keys, float* scores,
                            int count, int pairs, float scale) {
   const int key = blockIdx.x * blockDim.x + threadIdx.x;

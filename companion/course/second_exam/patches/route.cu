@@ -6,10 +6,11 @@ __global__ void route(const float* scores, int* chosen, int experts, int used) {
   for (int k = 0; k < used; ++k) {
     float best = mine;
     int winner = lane;
-    for (int gap = 16; gap > 0; gap /= 2) {  // afterwards, every lane has the same result
+    for (int gap = 16; gap > 0; gap /= 2) {  // every lane ends with the same result
       const float score = __shfl_xor_sync(~0u, best, gap);
       const int expert = __shfl_xor_sync(~0u, winner, gap);
-      if (score > best || (score == best && expert < winner)) best = score, winner = expert;
+      if (score > best || (score == best && expert < winner))
+        best = score, winner = expert;
     }
     if (lane == winner) {
       chosen[token * used + k] = lane;

@@ -58,7 +58,8 @@ PATCH = Patch(
             """\
       const float score = __shfl_xor_sync(~0u, best, gap);
       const int expert = __shfl_xor_sync(~0u, winner, gap);
-      if (score > best || (score == best && expert < winner)) best = score, winner = expert;
+      if (score > best || (score == best && expert < winner))
+        best = score, winner = expert;
 """,
             "      best = fmaxf(best, __shfl_xor_sync(~0u, best, gap));\n",
         ),

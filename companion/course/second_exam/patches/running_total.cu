@@ -1,5 +1,5 @@
 // %%cuda running_total
-__global__ void running_total(const float* x, float* y, int length) {  // a block for each row
+__global__ void running_total(const float* x, float* y, int length) {
   __shared__ float totals[32];  // of each warp's values in this turn
   __shared__ float carry;       // the total of all earlier turns
   const int t = threadIdx.x, lane = t % 32, warp = t / 32, row = blockIdx.x * length;

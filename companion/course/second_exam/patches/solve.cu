@@ -2,7 +2,8 @@
 __global__ void solve(const float* a, const float* b, float* x, int n, int systems) {
   __shared__ float matrix[32][33];
   __shared__ float known[8][32];
-  const int lane = threadIdx.x, warp = threadIdx.y, system = blockIdx.x * blockDim.y + warp;
+  const int lane = threadIdx.x, warp = threadIdx.y;
+  const int system = blockIdx.x * blockDim.y + warp;
   for (int row = warp; row < n; row += blockDim.y)
     if (lane < n) matrix[row][lane] = a[row * n + lane];
   __syncthreads();
