@@ -26,6 +26,7 @@ LESSONS = {
     "offsets": "triton_offsets",
     "quant": "quantised_weights",
     "attention": "attention",
+    "patches": "second_exam",
 }
 
 
