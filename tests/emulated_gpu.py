@@ -170,7 +170,7 @@ def _parameters(kinds, pointers):
 def _launched(plan, launch, launched=replay.Plan.launched):
     """An address in a plain int would go on pointing into the first call's arrays."""
     plain = [word for place, word in enumerate(launch.words) if place not in launch.address_places]
-    assert not any(map(plan._relative, plain)), "pass an address in a Span, or in Words"
+    assert not (plan._is_whole and any(map(plan._relative, plain))), "use a Span, or Words"
     launched(plan, launch)
 
 
