@@ -15,7 +15,8 @@ from tests import lab
 pytestmark = pytest.mark.slow
 
 LESSONS = sorted(path.name for path in NOTEBOOKS.glob("*.ipynb"))
-EXAM = "07-review-exam.ipynb"  # it teaches nothing new, so it has nothing to explore
+# These teach nothing new, so they have nothing to explore.
+NO_WIDGETS = "07-review-exam.ipynb", "13-second-exam.ipynb", "14-your-own-review.ipynb"
 KERNEL = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
 
 
@@ -74,11 +75,11 @@ def test_run_all_then_move_a_control(lesson, page):
     expect(page.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
     expect(page.locator(".jp-CodeCell .jp-InputPrompt").last).to_have_text(re.compile(r"\d"))
     outputs = page.locator(".jp-OutputArea-output")
-    assert outputs.filter(has_text="Not attempted.").count() >= 5
+    assert outputs.filter(has_text="Not attempted.").count() >= 5 or lesson == NO_WIDGETS[-1]
     expect(outputs.filter(has_text="Not yet.")).to_have_count(0)
 
     explorers = page.locator(".widget-vbox:has(img)")
-    assert explorers.count() >= 2 or lesson == EXAM
+    assert explorers.count() >= 2 or lesson in NO_WIDGETS
     for explorer in explorers.all():
         picture = explorer.locator("img")
         before = picture.get_attribute("src")

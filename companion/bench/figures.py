@@ -14,7 +14,10 @@ from companion.resources import PACKAGE
 
 PAGE, HEADING = PACKAGE.parent / "docs/performance.md", "## Figures\n"
 RECORDINGS = [
-    (topic, device) for topic in SUITES for device in ("cpu", "gpu") if SUITES[topic](device)
+    (topic, device)
+    for topic in SUITES
+    for device in ("cpu", "gpu")
+    if results.recording_file(topic, device).exists()
 ]
 
 

@@ -113,6 +113,10 @@ def load(path: Path) -> Run:
         raise ValueError(f"{path} cannot be read as a result file: {cause}") from None
 
 
+def recording_file(topic: str, device: str) -> Path:
+    return DATA / "recorded" / f"{topic}-{device}.json"
+
+
 def recorded(topic: str, device: str = "gpu") -> Run:
     """The run that ships with the course."""
-    return load(DATA / "recorded" / f"{topic}-{device}.json")
+    return load(recording_file(topic, device))

@@ -21,7 +21,7 @@ from companion.hardware.cuda import why_no_gpu
 from companion.hardware.timing import Call, Ratio, Times, format_time, race_on_cpu
 
 T = TypeVar("T")
-RACE_ROUNDS, SUITE_ROUNDS = 16, 7
+BENCHMARK_ROUNDS, SUITE_ROUNDS = 16, 7
 
 
 def with_progress(steps: Mapping[str, T]) -> Iterator[tuple[str, T]]:
@@ -95,7 +95,10 @@ def benchmark(calls: Mapping[str, Call]) -> Timings:
         if not callable(call):
             raise TypeError(f"{name!r} is a result, not a function; put `lambda:` before the call")
     times: Times = {name: [] for name in calls}
-    steps = {f"Timing round {done + 1} of {RACE_ROUNDS}": 2 for done in range(0, RACE_ROUNDS, 2)}
+    steps = {
+        f"Timing round {done + 1} of {BENCHMARK_ROUNDS}": 2
+        for done in range(0, BENCHMARK_ROUNDS, 2)
+    }
     with one_thread():
         for _, rounds in with_progress(steps):
             for name, series in race_on_cpu(calls, rounds).items():

@@ -16,7 +16,7 @@ from companion.emulator.kernel import choose
 from companion.emulator.ptx.parser import Module
 from companion.resources import PACKAGE
 
-LESSONS = sorted(path.parent.name for path in PACKAGE.glob("course/*/on_a_gpu.py"))
+LESSONS = sorted(path.parent.name for path in PACKAGE.glob("course/*/variants.py"))
 
 
 def needed(lesson: str) -> dict[str, shipped.Compiled]:

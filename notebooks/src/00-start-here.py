@@ -21,9 +21,8 @@ Click the cell below and press **Shift+Enter**. The first run compiles two kerne
 # %%
 import numpy as np
 
-from companion.course import check, cuda, simulate
+from companion.course import benchmark, check, cuda, simulate
 from companion.course import start_here as lesson
-from companion.course.measure import benchmark
 
 lesson.check_set_up()
 

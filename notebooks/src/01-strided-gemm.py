@@ -19,9 +19,8 @@ from functools import partial
 import numpy as np
 
 from companion import gemm
-from companion.course import check
+from companion.course import benchmark, check
 from companion.course import strided_gemm as lesson
-from companion.course.measure import benchmark
 
 rng = np.random.default_rng(0)
 

@@ -20,10 +20,9 @@ It builds on the warps, lanes and shared memory of [00 · Start here](00-start-h
 import numpy as np
 
 from companion import plan_reduction, reduce
-from companion.course import check, cuda, simulate
+from companion.course import benchmark, check, cuda, simulate
 from companion.course import launch_shapes as lesson
 from companion.course.launch_shapes import ceil_div, floor_power
-from companion.course.measure import benchmark
 
 # %% [markdown] tags=["slide"]
 """

@@ -408,7 +408,7 @@ check("model.cache-bytes", cache_bytes)
 
 # %% [markdown] tags=["slide"]
 """
-Each new token reads the whole KV cache, so decoding slows down as the sequence grows. Our attention kernel takes several times longer than those bytes alone would explain, so on a long sequence it is where a profile would send you next. To see that, run `kernel-review bench model` in a terminal; it also times a token that follows 1,024 others. [12 · Attention](12-attention.ipynb) shows how a fast attention kernel works.
+Each new token reads the whole KV cache, so decoding slows down as the sequence grows. On a long sequence, attention is therefore where a profile would send you next. To see that, run `kernel-review bench model` in a terminal; it also times a token that follows 1,024 others. [12 · Attention](12-attention.ipynb) shows how a fast attention kernel works.
 """
 
 # %% [markdown] tags=["slide"]

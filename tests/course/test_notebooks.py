@@ -41,7 +41,7 @@ def test_every_notebook_has_a_source():
 def test_every_solution_passes(source):
     """Each run compares these saved outputs with fresh ones."""
     cells = checks(saved(source, solved=True))
-    assert len(cells) >= 5
+    assert len(cells) >= 5 or source.stem == "14-your-own-review"  # a template, with no marks
     for cell in cells:
         assert "nbval-check-output" in cell.metadata.tags
         assert cell.outputs[-1].data["text/plain"].startswith(("Passed", "Noted"))

@@ -24,7 +24,7 @@ RELEASED_CALLS = dict(zip(_PARTS[1::2], map(str.splitlines, _PARTS[2::2]), stric
 def quickly(monkeypatch):
     monkeypatch.setattr(guard, "_in_a_child", lambda function, args: guard.Outcome(function(*args)))
     monkeypatch.setattr(timing, "BURST_SECONDS", 1e-9)
-    monkeypatch.setattr(measure, "RACE_ROUNDS", 2)
+    monkeypatch.setattr(measure, "BENCHMARK_ROUNDS", 2)
     monkeypatch.setattr(measure, "SUITE_ROUNDS", 1)
 
 

@@ -25,7 +25,9 @@ def _is_shape(value: Any) -> bool:
 
 
 _SHAPE = f"a tuple such as (64,) or (4, 64), with sides from 1 to {LONGEST_SIDE}"
-_OPTIONAL = Field("Another's", f"{_SHAPE}, or None", lambda x: x is None or _is_shape(x), None)
+_OPTIONAL = Field(
+    "The shape of another input", f"{_SHAPE}, or None", lambda x: x is None or _is_shape(x), None
+)
 RIG = Rig(
     "Fusion dispatch",
     "A float32 graph, compiled with fusion on and run on irregular values. Its formula may use "
@@ -37,7 +39,7 @@ RIG = Rig(
             f"a string of at most {graphs.LONGEST_FORMULA} characters",
             lambda value: isinstance(value, str) and len(value) <= graphs.LONGEST_FORMULA,
         ),
-        "a": Field("An input's shape", _SHAPE, _is_shape),
+        "a": Field("The shape of input `a`", _SHAPE, _is_shape),
         "b": _OPTIONAL,
         "c": _OPTIONAL,
     },

@@ -89,11 +89,12 @@ def _rig(strategy: str) -> Rig:
     return Rig(
         "Strided GEMM",
         f'One call of `gemm`, in float32, with `strategy="{strategy}"`. The whole buffer is '
-        "checked, gaps included. Each product, copy or blend moves all of its operands once.",
+        "checked, gaps included. To count bytes, we assume that each product, copy or scaled "
+        "addition moves all of its operands once.",
         {
             "m": whole("Rows of C", 1, LONGEST_SIDE),
             "n": whole("Columns of C", 1, LONGEST_SIDE),
-            "k": whole("Terms of each sum", 1, LONGEST_SIDE),
+            "k": whole("Columns of A, and rows of B", 1, LONGEST_SIDE),
             "ldc": whole("C's row stride", 1, 2 * LONGEST_SIDE),
             "alpha": Field("Scales A·B", number, is_scale, 1),
             "beta": Field("Scales the old C", number, is_scale, 0),
@@ -133,8 +134,8 @@ QUICK_RETURN = Patch(
     description="Our models switch a branch off by setting alpha to 0, and we still make a whole "
     "pass over C for it. Only a beta that really scales C needs that pass, so I return before it "
     "in the two common cases.",
-    background="`gemm` calls this once its arguments are checked. `run` is the kernel, which keeps "
-    "the rules of BLAS.",
+    background="`gemm` calls this function once it has checked its arguments. `run` is the "
+    "kernel, which follows the rules of BLAS.",
     context=[package.tuned],
     tests=[
         {"m": 3, "n": 5, "k": 7, "ldc": 8, "alpha": 0, "beta": 1},

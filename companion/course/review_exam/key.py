@@ -45,20 +45,20 @@ KEY = {
     ),
     "block-height": Answer(
         None,
-        "The other argument of `min` still limits the block to 128 threads. Spare rows are "
-        "nothing new: the last block of a ragged array always had them.",
+        "The other argument of `min` still limits the block to 128 threads. The kernel already "
+        "guards against spare rows, because the last block of a ragged array always had them.",
         "Break",
     ),
     "reach": Answer(
         Fault.MISLEADING_MEASUREMENT,
         "The saving depends on the highest index, not on the number of updates. The benchmark "
-        "hits only the start of the row; one update near its end leaves nothing saved.",
+        "hits only the start of the row. With one update near its end, almost nothing is saved.",
         "Measure",
     ),
     "fuse-in-scope": Answer(
         Fault.HIDDEN_COST,
-        "The super kernel has no code for the fused op, so it is excluded and cuts its scope. With "
-        "an op on each side, one launch becomes three.",
+        "The super kernel has no code for the fused op, so that op is excluded and cuts its scope. "
+        "With another op on each side of it, one launch becomes three.",
         "Break",
     ),
     "scales": Answer(
@@ -69,8 +69,8 @@ KEY = {
     ),
     "one-update": Answer(
         None,
-        "Any reduction of one value is that value. There is no count to read and no arithmetic to "
-        "round, so neither counters nor widening are needed.",
+        "Any reduction of one value is that value. Nothing depends on a count, and there is no "
+        "arithmetic to round, so the kernel needs neither hit counts nor widening.",
         "Build",
     ),
     "gate": Answer(
@@ -88,13 +88,13 @@ KEY = {
     "simt": Answer(
         Fault.MISLEADING_MEASUREMENT,
         "The benchmark runs the old code with no scope, so it credits the patch with all that "
-        "super kernels save. Like for like, one SIMT op in the middle cost just two launches.",
+        "super kernels save. With a scope on both sides, the patch saves just two launches.",
         "Measure",
     ),
     "row-by-row": Answer(
         Fault.HIDDEN_COST,
         "Each row's product reads all of B, so B is read M times where it was read once. The "
-        "benchmark counts only temporaries, and at K = 2, where B is tiny.",
+        "benchmark counts only temporaries, and it uses K = 2, where B is tiny.",
         "Go further",
     ),
 }

@@ -39,8 +39,8 @@ def _objection(rows: int, length: int) -> str | None:
 RIG = Rig(
     "Launch shapes",
     f"The sum of each row of a float32 array of at most {MOST_VALUES:,} values. The merged kernel "
-    "runs in our model of a GPU's warps, which counts what its first launch does.",
-    {"rows": whole("Rows", 1, MOST_VALUES), "length": whole("Values in each", 2, MOST_VALUES)},
+    "runs in our model of a GPU. Blocks, warps and transactions are those of its first launch.",
+    {"rows": whole("Rows", 1, MOST_VALUES), "length": whole("Values in each row", 2, MOST_VALUES)},
     _run,
     lambda rows, length: Expected(_array(rows, length).sum(axis=1, dtype=np.float64), 0),
     _objection,

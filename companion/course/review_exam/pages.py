@@ -44,7 +44,7 @@ def show(name: str) -> Page:
         [
             paragraph(f"{patch.title}.", f"The author writes: “{patch.description}”"),
             f'<div style="margin-top:.8em">{diff_of(patch)._repr_html_()}</div>',
-            paragraph("Around it.", patch.background),
+            paragraph("The surrounding code.", patch.background),
             layout.code("\n\n".join(text.rstrip() for text in context)),
             paragraph("The author's tests,", "run just now. Each checks values against NumPy."),
             layout.results_of_tests(tests),

@@ -92,7 +92,8 @@ def _objection(width: int, index: Sequence[int], **others: Any) -> str | None:
 RIG = Rig(
     "Hit counts",
     'One call of `scatter_reduce`, in place on one row, with `strategy="merged"`. The row and the '
-    "updates get irregular values. Counters are counted as they are zeroed, updated and read.",
+    "updates get irregular values. We count the bytes of counters that the kernel zeroes, updates "
+    "and reads.",
     {
         "width": whole("Cells in the row", 1, WIDEST),
         "index": Field(
@@ -138,8 +139,8 @@ ONE_UPDATE = Patch(
     new=one_update,
     applied=lambda: mock.patch.object(cpu.Cpu, "scatter", one_update),
     description="A model that writes one token at a time sends a single update to each row, "
-    "without self. We zero a whole row of counters for it. I send those calls down the plain "
-    "store's path, whatever their reduction and type.",
+    "with `include_self=False`. We zero a whole row of counters for that one update. I treat such "
+    "calls as a plain store, like `replace`, whatever their reduction and type.",
     background=f"{_BACKGROUND} `index.shape[dim]` is the number of updates for each row.",
     context=[history.merged],
     tests=[

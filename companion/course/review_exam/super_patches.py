@@ -52,7 +52,7 @@ RIG = Rig(
     {
         "ops": Field(
             "The chain, in order",
-            f"a string of 1 to {MOST_OPS} words between spaces, from {', '.join(WORDS)}",
+            f"a string of 1 to {MOST_OPS} words, separated by spaces, from {', '.join(WORDS)}",
             _is_chain,
         ),
         "scope": flag("Whether the chain is in a scope", True),
@@ -83,9 +83,9 @@ SIMT = Patch(
     description="We took the SIMT condition from Ascend, where such ops need other hardware. Our "
     "super kernel runs on CUDA or a CPU, where they are like any other. Without the condition, a "
     "long scope is no longer cut at each one.",
-    background="This is the rule of our `tuned` pass, which asks the one function both times. It "
-    "gives a reason to exclude an op, or None. Before that, the function below marks an op as "
-    "unsupported unless `can_walk` finds its code in the super kernel.",
+    background="This is the rule of our `tuned` pass, which has no second copy. It returns a "
+    "reason to exclude an op, or None. Before the rule runs, the function below marks an op as "
+    "unsupported unless `can_walk` says that the super kernel holds its code.",
     context=[building._step],
     tests=[
         {"ops": "relu simt tanh"},
@@ -141,9 +141,10 @@ FUSE_IN_SCOPE = Patch(
     description="A super kernel saves launches but no bytes, and yet we turn some fusions down "
     "just because they are in a scope. I remove that special case, so a pattern such as relu then "
     "square fuses wherever it stands.",
-    background="This gives the reason not to fuse a group, or None. `can_walk` says whether the "
-    "super kernel holds the code for a call. It has relu and square, but not the two fused. After "
-    "fusion, the pass sees each launch through the function below.",
+    background="This function returns a reason not to fuse a group of nodes, or None. `can_walk` "
+    "says whether the super kernel holds the code for a call. It holds relu and square, but not "
+    "their fused kernel. After fusion, the function below describes each launch to the "
+    "super-kernel pass.",
     context=[building._step],
     tests=[
         {"ops": "relu square"},
