@@ -5,6 +5,7 @@ Only the chosen command is imported, so `start` is quick and `doctor` runs on a 
 
 import argparse
 import io
+import os.path
 import sys
 from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
@@ -27,16 +28,44 @@ def _path(text: str) -> Path:
 def _start(parser: ArgumentParser) -> None:
     parser.add_argument(
         "folder", nargs="?", type=_path, default=DEFAULT_FOLDER, metavar="FOLDER",
-        help=f"where you work; no file there is ever overwritten (default: {DEFAULT_FOLDER})",
+        help=f"where you work; your edits there are never overwritten (default: {DEFAULT_FOLDER})",
     )  # fmt: skip
     parser.add_argument("--copy-only", action="store_true", help="do not open JupyterLab")
+    parser.add_argument(
+        "--no-solutions", action="store_true",
+        help="deliver no solved notebooks, and remove unedited ones; the package still has them",
+    )  # fmt: skip
+
+
+def _learner(text: str) -> Path:
+    """A link is not followed, because its own name may be the learner's."""
+    if not text.strip():
+        raise argparse.ArgumentTypeError("the path is empty")
+    return Path(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111
+
+
+def _csv(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--csv", type=_path, dest="csv_file", metavar="FILE",
+        help="also save the table; it may replace an earlier one, and nothing else",
+    )  # fmt: skip
 
 
 def _progress(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "folder", nargs="?", type=_path, default=DEFAULT_FOLDER, metavar="FOLDER",
-        help=f"where your notebooks are (default: {DEFAULT_FOLDER})",
+        "folder", nargs="*", type=_learner, default=[_learner(DEFAULT_FOLDER)], metavar="FOLDER",
+        help=f"one prints a line, and several print a row each (default: {DEFAULT_FOLDER})",
     )  # fmt: skip
+    _csv(parser)
+
+
+def _grade(parser: ArgumentParser) -> None:
+    parser.epilog = "It runs the learners' code, so use an account with no rights."
+    parser.add_argument(
+        "folders", nargs="+", type=_learner, metavar="FOLDER",
+        help="a learner's folder of lessons, or their home",
+    )  # fmt: skip
+    _csv(parser)
 
 
 def _doctor(parser: ArgumentParser) -> None:
@@ -97,7 +126,8 @@ def _generate(parser: ArgumentParser) -> None:
 # Each names a module of companion.commands and its function, with a summary and its arguments.
 COMMANDS: dict[str, tuple[str, Callable[[ArgumentParser], None]]] = {
     "start": ("copy the lessons and open JupyterLab", _start),
-    "progress": ("print one line on your saved notebooks", _progress),
+    "progress": ("show how far you are, or a whole class is", _progress),
+    "grade": ("run a class's saved answers again, and mark them", _grade),
     "doctor": ("check the set-up and compile the kernels", _doctor),
     "bench": ("time the kernels against other libraries", _bench),
     "compare": ("pool result files in one table and plot", _compare),

@@ -1,5 +1,6 @@
 """A progress bar for long work in a terminal."""
 
+import shutil
 import sys
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
@@ -14,6 +15,8 @@ def with_progress(steps: Mapping[str, T]) -> Iterator[tuple[str, T]]:
     for done, (name, step) in enumerate(steps.items()):
         bar = ("#" * (_WIDTH * done // len(steps))).ljust(_WIDTH, ".")
         line = f"[{bar}] {done + 1}/{len(steps)} {name}"
+        if live:  # a line that wraps could not be wiped
+            line = line[: shutil.get_terminal_size().columns - 1]
         print(line, end="\r" if live else "\n", file=sys.stderr, flush=True)
         yield name, step
         if live:

@@ -1,27 +1,37 @@
-"""`kernel-review progress`: one line, from the feedback that is saved in a learner's notebooks."""
+"""`kernel-review progress`: how far learners are, by the feedback that their notebooks hold."""
 
-import json
-import re
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from companion.bench.report import printable
-from companion.resources import NOTEBOOKS
+from companion.commands.folders import MOST_BYTES as MOST_BYTES
+from companion.commands.folders import (
+    Cells,
+    Unreadable,
+    is_solved,
+    lessons,
+    named,
+    notebooks_in,
+    read,
+    tasks_in,
+)
+from companion.commands.table import Row, Table
 
-MOST_BYTES = 200 << 20  # of a notebook; a lesson with all its pictures is under 5 MiB
-_CHECK = re.compile(r"""^check\(\s*["']([\w.-]+)["']""", re.MULTILINE)
-_SOLVED = "nbval-check-output"  # the tag of a check in a solved notebook, wherever it is moved
-# How `Feedback` begins. The exam only ever notes an answer, so its marks cannot show here.
+Checks = list[tuple[str, str]]
+
+MOST_STUCK_TASKS, MOST_STUCK_NAMES = 10, 6  # that are shown
+# How `Feedback` begins. An exam only ever notes an answer, so its marks cannot show here.
 _DONE, _NOT_YET = ("Passed. ", "Noted. "), "Not yet. "
 
 
-def _checks(notebook: Path) -> Iterator[tuple[str, str]]:
+def _checks(cells: Cells) -> Iterator[tuple[str, str]]:
     """The id of each task that a cell checks, once with no feedback and once with each saved."""
-    for cell in json.loads(notebook.read_bytes())["cells"]:
-        if cell["cell_type"] != "code" or _SOLVED in cell["metadata"].get("tags", []):
+    for cell in cells:
+        if is_solved(cell):
             continue
-        ids = _CHECK.findall("".join(cell["source"]))
+        ids = tasks_in(cell)
         yield from ((task, "") for task in ids)
         for output in cell["outputs"]:
             task = output.get("metadata", {}).get("kernel-review", {}).get("task")
@@ -31,52 +41,88 @@ def _checks(notebook: Path) -> Iterator[tuple[str, str]]:
                 yield str(task), "".join(output["data"].get("text/plain", ""))
 
 
-def _saved_checks(notebook: Path) -> list[tuple[str, str]]:
+def _saved_checks(folder: Path) -> tuple[Checks, list[str]]:
+    """Also what could not be read."""
     try:
-        if not notebook.is_file():
-            cause = "it is not a file"
-        elif (size := notebook.stat().st_size) > MOST_BYTES:
-            cause = f"it has {size >> 20:,} MiB, and the limit is {MOST_BYTES >> 20} MiB"
-        else:
-            return list(_checks(notebook))
-    except OSError as error:
-        cause = str(error.strerror)
-    except UnicodeDecodeError:
-        cause = "its encoding is not UTF-8. If an editor saved it as Windows-1252, save it as UTF-8"
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        cause = "it is damaged, or is not a notebook"
-    print(printable(f"kernel-review: {notebook.name} was not counted: {cause}"), file=sys.stderr)
-    return []
+        notebooks = notebooks_in(folder)
+    except Unreadable as cause:
+        return [], [str(cause)]
+    checks, notes = [], []
+    for path in notebooks:
+        try:
+            checks += read(path, lambda cells: list(_checks(cells)))
+        except Unreadable as cause:
+            notes.append(f"{path.name} was not counted: {cause}")
+    return checks, notes
 
 
-def summary(checks: list[tuple[str, str]]) -> str:
-    """A task is done if it is done in any copy. Nothing in the line is the learner's own text."""
-    lessons = {
-        path.name[:2]: [task for task, _ in _checks(path)]
-        for path in sorted(NOTEBOOKS.glob("*.ipynb"))
-    }
-    tasks = [task for lesson in lessons.values() for task in lesson]
+def _standing(checks: Checks) -> tuple[set[str], list[str]]:
+    """The tasks that are done in any copy, and in the course's order the others that fail."""
+    tasks = [task for lesson in lessons().values() for task in lesson]
     done = {task for task, feedback in checks if feedback.startswith(_DONE)}.intersection(tasks)
     failing = {task for task, feedback in checks if feedback.startswith(_NOT_YET)} - done
-    parts = [f"Kernel Review: {len(done)}/{len(tasks)} done"]
+    return done, [task for task in tasks if task in failing]
+
+
+def summary(checks: Checks) -> str:
+    """Nothing in the line is the learner's own text."""
+    done, stuck = _standing(checks)
+    parts = [f"Kernel Review: {len(done)}/{sum(map(len, lessons().values()))} done"]
     parts += [
-        f"L{number} {len(done.intersection(lesson))}/{len(lesson)}"
-        for number, lesson in lessons.items()
-        if (done | failing).intersection(lesson)
+        f"L{path.name[:2]} {len(done.intersection(tasks))}/{len(tasks)}"
+        for path, tasks in lessons().items()
+        if done.union(stuck).intersection(tasks)
     ]
-    if stuck := [task for task in tasks if task in failing]:
+    if stuck:
         parts.append(f"not yet: {stuck[-1]}" + f" and {len(stuck) - 1} more" * (len(stuck) > 1))
     return " | ".join(parts)
 
 
-def progress(folder: Path) -> int:
-    notebooks = sorted(path for path in folder.glob("*") if path.suffix.lower() == ".ipynb")
-    checks = [check for path in notebooks for check in _saved_checks(path)]
-    if not checks:
-        raise ValueError(
-            f"there are no lessons of yours in {folder}. "
-            "Name their folder, as in `kernel-review progress .`"
-        )
-    print(summary(checks), flush=True)
+def _row(name: str, checks: Checks, notes: list[str]) -> Row:
+    done, stuck = _standing(checks)
+    counts = [len(done.intersection(tasks)) for tasks in lessons().values()]
+    notes = [f"not yet: {', '.join(stuck)}"] * bool(stuck) + notes
+    return Row(name, counts, notes if checks or notes else ["there are no lessons in it"])
+
+
+def _where_stuck(room: dict[str, Checks]) -> str:
+    stuck = {name: _standing(checks)[1] for name, checks in room.items()}
+    commonest = Counter(task for tasks in stuck.values() for task in tasks).most_common()
+    if not commonest:
+        return "Nobody is stuck: no saved check says Not yet."
+    lines = ["The room is stuck on:"]
+    width = max(len(task) for task, _ in commonest)
+    for task, count in commonest[:MOST_STUCK_TASKS]:
+        names = [printable(name) for name, tasks in stuck.items() if task in tasks]
+        who = ", ".join(names[:MOST_STUCK_NAMES]) + ", ..." * (count > MOST_STUCK_NAMES)
+        lines.append(f"  {task:{width}}  {count} of {len(room)}: {who}")
+    if (more := len(commonest) - MOST_STUCK_TASKS) > 0:
+        lines.append(f"  and {more} more")
+    return "\n".join(lines)
+
+
+def progress(folder: Path | Sequence[Path], csv_file: Path | None = None) -> int:
+    """One folder gets a line, and several get a table."""
+    learners = named([folder] if isinstance(folder, Path) else folder)
+    table = Table("done", {path.stem: len(tasks) for path, tasks in lessons().items()})
+    if csv_file:
+        table.check_destination(csv_file, learners.values())
+    room = {}
+    for name, path in learners.items():
+        room[name], notes = _saved_checks(path)
+        table.rows.append(_row(name, room[name], notes))
+    if len(room) > 1:
+        print(table, _where_stuck(room), sep="\n\n", flush=True)
+    else:
+        for note in notes:
+            print(printable(f"kernel-review: {note}"), file=sys.stderr)
+        if not room[name]:
+            raise ValueError(
+                f"there are no lessons of yours in {printable(str(path))}. "
+                "Name their folder, as in `kernel-review progress .`"
+            )
+        print(summary(room[name]), flush=True)
+    if not any(room.values()):
+        raise ValueError("there are no lessons in any of those folders")
     print("That counts saved notebooks. If it is behind, save and run it again.", file=sys.stderr)
-    return 0
+    return int(csv_file is not None and not table.save(csv_file))

@@ -6,8 +6,10 @@ import faulthandler
 import io
 import linecache
 import marshal
+import multiprocessing
 import os
 import pickle
+import re
 import subprocess
 import sys
 import sysconfig
@@ -35,9 +37,15 @@ MOST_CHARACTERS, MOST_LINES = 4000, 64  # of what the code prints
 LINES_OF_A_FAILED_RUN = 5
 
 _NOT_THE_LEARNERS = (str(PACKAGE), *map(sysconfig.get_path, ("stdlib", "purelib")), "<frozen")
+_STOPPED = re.compile(  # the words of this file, and the emulator's for an endless loop
+    r"was still (running after \S+ s|compiling)|was stopped (after|in the middle)[^.]*"
+    r"|crashed its process|used up its budget of instructions"
+)
 _TICK_S = 0.1
 _WATCHDOG_EXIT = 1  # faulthandler's exit status
+_VARIABLES = {"NUMBA_BOUNDSCHECK": "1"}  # of the child, which numba reads as it is imported
 _folder: Path | None = None  # set in the child
+_forks = False
 
 
 @dataclass(frozen=True)
@@ -80,6 +88,11 @@ def raised(error: BaseException) -> str:
     """For a message. The emulator's note on an error names the thread that raised it."""
     text = f"{type(error).__name__}: {error}".removesuffix(": ")[:300].replace("`", "'")
     return " ".join([f"raised `{text}`", *getattr(error, "__notes__", [])]) + where(error)
+
+
+def why_stopped(message: str) -> str | None:
+    """If a check's message says that the code was stopped or crashed, the words that say so."""
+    return found[0] if (found := _STOPPED.search(message)) else None
 
 
 def where(error: BaseException) -> str:
@@ -160,17 +173,54 @@ def _read(path: Path) -> str:
 
 def _family(child: Any) -> list[Any]:
     """On Windows, a venv's python.exe only starts the real interpreter and waits for it."""
-    with contextlib.suppress(psutil.Error):
-        return [*child.children(recursive=True), child]
-    return [child]
+    if child.poll() is None:  # or its id may be another's by now
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(child.pid)
+            return [*process.children(recursive=True), process]
+    return []
+
+
+def fork_children() -> None:
+    """On Linux, copy each child from a process that has done its imports, and nothing else.
+
+    That saves seconds a child, and holds 200 MB. So it suits marking, and not a notebook.
+    """
+    global _forks
+    _forks = sys.platform == "linux"
+
+
+class _Forked:
+    """A child of the fork server, with as much of `Popen` as `_supervise` uses."""
+
+    def __init__(self, folder: Path) -> None:
+        context = multiprocessing.get_context("forkserver")
+        context.set_forkserver_preload([__name__])
+        self._process = context.Process(target=_serve, args=[folder])
+        before = os.environ.copy()
+        os.environ.update(_VARIABLES)  # for the server, which starts with its first child
+        try:
+            self._process.start()
+        finally:
+            os.environ.clear()
+            os.environ.update(before)
+        self.pid, self.wait = self._process.pid, self._process.join
+
+    def poll(self) -> int | None:
+        return self._process.exitcode
+
+
+def _start(folder: Path) -> Any:
+    if _forks:
+        return _Forked(folder)
+    code = f"import sys, {__name__} as guard; guard._serve(guard.Path(sys.argv[1]))"
+    quiet: Any = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+    command = [sys.executable, "-P", "-c", code, str(folder)]
+    return subprocess.Popen(command, env=os.environ | _VARIABLES, **quiet)
 
 
 def _supervise(folder: Path) -> str:
     """Wait for the child, and give the likely reason in case it has left no result."""
-    command = [sys.executable, "-P", "-c", f"import {__name__} as guard; guard._serve()", folder]
-    variables = os.environ | {"NUMBA_BOUNDSCHECK": "1"}
-    quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
-    child = psutil.Popen(command, env=variables, **quiet)
+    child = _start(folder)
     deadline = time.monotonic() + PREPARING_LIMIT_S + TIME_LIMIT_S
     try:
         while child.poll() is None:
@@ -180,7 +230,7 @@ def _supervise(folder: Path) -> str:
             if time.monotonic() > deadline:
                 return "was still compiling. Finished kernels are kept, so run the cell again"
             time.sleep(0.02)
-        if child.returncode == _WATCHDOG_EXIT:
+        if child.poll() == _WATCHDOG_EXIT:
             return "was stopped in the middle of one very long operation"
         return "crashed its process"
     finally:  # also when the learner interrupts the cell
@@ -224,9 +274,9 @@ def _keep_time(folder: Path, time_limit_s: float) -> None:
     _finish(folder, None, f"was still running after {time_limit_s} s, and was stopped{place}")
 
 
-def _serve() -> None:
+def _serve(folder: Path) -> None:
     global _folder
-    _folder = folder = Path(sys.argv[1])
+    _folder = folder
     sys.stdout = sys.stderr = _LimitedOutput(folder / "printed")
     try:
         with (folder / "job").open("rb") as job:
