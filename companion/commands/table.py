@@ -14,10 +14,11 @@ from typing import NamedTuple
 
 from companion.bench.report import printable
 
+_MONTH = "(jan|feb|mar|march|apr|april|may|june?|july?|aug|august|sept?|oct|nov|dec)"
 # What a spreadsheet would take for a formula, or rewrite as a date or another number.
 _NOT_TEXT = re.compile(
     r"\s*[=+\-@＝＋－＠].*|[\t'].*|0\d+|\d{12,}|\d+(e\d+|([-/.:, ]\d+)+)"
-    r"|(\d+[- ])?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?(4)[a-z]*|[a-z]*[- ]\d+)",
+    rf"|\d+[- ]{_MONTH}|{_MONTH}[- ]\d+",
     re.IGNORECASE | re.DOTALL,
 )
 

@@ -1,7 +1,9 @@
+import nbformat
 import pytest
 
 from companion.cli import main
 from companion.commands.start import LEDGER, copy_lessons
+from companion.resources import NOTEBOOKS
 
 
 @pytest.fixture
@@ -68,3 +70,40 @@ def test_an_unknown_home_is_named(capsys):
     with pytest.raises(SystemExit):
         main(["start", "~no such user/lessons", "--copy-only"])
     assert "cannot follow '~no such user/lessons'" in capsys.readouterr().err
+
+
+def test_no_solutions_leaves_no_link_to_one_and_can_be_undone(tmp_path):
+    assert main(["start", str(tmp_path), "--copy-only", "--no-solutions"]) == 0
+    assert not (tmp_path / "solutions").exists()
+    delivered = sorted(tmp_path.glob("*.ipynb"))
+    assert [x.name for x in delivered] == sorted(x.name for x in NOTEBOOKS.glob("*.ipynb"))
+    for path in delivered:
+        assert not any("(solutions/" in cell.source for cell in nbformat.read(path, 4).cells)
+    assert copy_lessons(tmp_path, solutions=False) == []
+
+    copy_lessons(tmp_path)
+    assert sorted(tmp_path.glob("*.ipynb")) == delivered
+    assert all(x.read_bytes() == (NOTEBOOKS / x.name).read_bytes() for x in delivered)
+    assert (tmp_path / "solutions" / delivered[0].name).exists()
+
+
+def test_only_unedited_solutions_are_taken_back(folder, release):
+    (release / "solutions/01.ipynb").write_text("solved again")
+    copy_lessons(folder, release)
+    (release / "solutions/01.ipynb").write_text("solved a third time")
+    (folder / "solutions/.ipynb_checkpoints").mkdir()
+    (folder / "solutions/.ipynb_checkpoints/01-checkpoint.ipynb").write_text("solved")
+    (folder / "solutions/01.ipynb").write_text("solved, with my notes")
+    news = copy_lessons(folder, release, solutions=False)
+    assert [x.read_text() for x in folder.glob("solutions/*")] == ["solved, with my notes"]
+    assert [line.split()[0] for line in news] == ["Removed", "Kept", "Removed"]
+    assert lessons(folder) == ["my work"]
+
+
+def test_the_packages_own_solutions_are_never_taken_back(tmp_path, release):
+    with pytest.raises(ValueError, match="package's own"):
+        copy_lessons(release, release, solutions=False)
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/solutions").symlink_to(release / "solutions")
+    copy_lessons(tmp_path / "mine", release, solutions=False)
+    assert (release / "solutions/01.ipynb").exists()

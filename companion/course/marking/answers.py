@@ -5,7 +5,7 @@ When in doubt, a statement is kept.
 """
 
 import builtins
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from companion.course.marking.statements import EVERY_NAME, Check, Statement, statements
@@ -29,6 +29,44 @@ class Answer(NamedTuple):
         return self.task, *(step.text for step in (*self.steps, self.arguments))
 
 
+def _reached(names: Iterable[str], links: Mapping[str, Iterable[str]]) -> set[str]:
+    reached, frontier = set(), set(names)
+    while frontier:
+        reached |= frontier
+        frontier = {linked for name in frontier for linked in links.get(name, ())} - reached
+    return reached
+
+
+def _changes(program: Sequence[Statement]) -> Iterator[set[str]]:
+    """For each statement, the names whose values it may change.
+
+    Using a list may change it. Lists that one statement has used may be the same list from then on.
+    """
+    shared = {name for each in program if each.is_definition for name in each.alters}
+    showing = set(_SHOWING)
+    modules: set[str] = set()
+    fixed: set[str] = set()  # modules, functions and constants, which using does not change
+    links: dict[str, set[str]] = {}  # from a name to those that it can reach
+    for each in program:
+        used: set[str] = set()
+        if each.calls not in showing and not each.is_definition:
+            used = _reached(each.reads | each.reads_later, links) - fixed
+        # A bare call to a module, as in `random.seed(0)`, can be there only to change it.
+        yield used | each.sets | each.alters | {x for x in modules - showing if x == each.calls}
+
+        modules = modules | each.sets if each.module else modules - each.sets
+        if each.module == "companion.course":
+            showing |= each.sets - {"simulate"}  # a lesson's plots, widgets and listings
+        if each.module or each.is_definition or each.is_constant:
+            fixed |= each.sets - shared
+            links |= {name: set(each.reads | each.reads_later) for name in each.sets}
+        else:
+            fixed -= each.sets
+            group = used | each.sets | each.reads | each.reads_later
+            for name in used | each.sets:
+                links[name] = group | links.get(name, set())
+
+
 class Notebook:
     """A place is an index in `statements`, and stands for the moment before that one runs."""
 
@@ -48,35 +86,9 @@ class Notebook:
         ]
         self.first_set: dict[str, int] = {}
         for place, each in enumerate(self.statements):
-            self.first_set = dict.fromkeys(each.sets, place) | self.first_set
-        self._changes = self._find_changes()
-
-    def _find_changes(self) -> list[set[str]]:
-        """For each statement, the names whose values it may change."""
-        fixed: set[str] = set()  # modules, functions and constants, which using does not change
-        altered = {name for each in self.statements if each.is_definition for name in each.alters}
-        showing = set(_SHOWING)
-        reaches: dict[str, set[str]] = {}  # a function's globals, or what a value was made from
-        changes = []
-        for each in self.statements:
-            used: set[str] = set()
-            if each.calls not in showing and not each.is_definition:
-                used = {*each.reads, *each.reads_later}
-                used = used.union(*(reaches.get(name, ()) for name in used)) - fixed
-                if each.calls in fixed and each.calls not in reaches:  # as in `random.seed(0)`
-                    used.add(each.calls)
-            changes.append(used | each.sets | each.alters)
-            if each.module or each.is_definition or each.is_constant:
-                fixed |= each.sets - altered
-            else:
-                fixed -= each.sets
-            if each.module == "companion.course":
-                showing |= each.sets - {"simulate"}  # a lesson's plots, widgets and listings
-            elif not each.module:
-                sources = each.reads | each.reads_later
-                reached = set(sources).union(*(reaches.get(name, ()) for name in sources))
-                reaches |= dict.fromkeys(each.sets, reached)
-        return changes
+            for name in each.sets | each.alters if each.is_definition else each.sets:
+                self.first_set.setdefault(name, place)
+        self._changes = list(_changes(self.statements))
 
     def _makers(self, name: str, place: int) -> list[int]:
         """The statements before `place` that may have given `name` its value, latest first."""
@@ -85,7 +97,7 @@ class Notebook:
             each = self.statements[earlier]
             if name in self._changes[earlier] or EVERY_NAME in each.sets:
                 found.append(earlier)
-                if name in each.replaces:
+                if name in each.replaces or earlier == self.first_set.get(name):
                     break
         return found
 
