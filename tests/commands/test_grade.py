@@ -82,6 +82,7 @@ def test_a_troubled_learner_loses_only_the_affected_marks(tmp_path, grade, monke
         ("verdict_1 = ...", "verdict_1 = 'request changes'"),  # right, but unproven: 1
         ("verdict_2 = ...", "verdict_2 = 'request changes'"),  # a false alarm: -1
         ("verdict_6 = ...", "verdict_6 = 'request changes'"),
+        ('input_6 = Case(width=9, index=[4], reduce="sum", include_self=False)', "input_6 = ..."),
         ("hand_in = ...", "verdict_6 = 'approve'"),  # a change of mind, for the better: 2
     )
     save(folder / "0-hedge.ipynb", ("verdict_2 = ...", "verdict_2 = 'approve'"), lesson=EXAM)

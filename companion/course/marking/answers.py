@@ -130,10 +130,13 @@ class Notebook:
                 wanted += [(x, time) for x in sorted(each.reads_later - its_own) for time in times]
         return moved + sorted(kept)
 
-    def answer(self, check: Check, place: int) -> Answer | None:
-        """What `check` would be given at that place. None, if a part of it is still blank."""
+    def answer(self, check: Check, place: int, required: int | None = None) -> Answer | None:
+        """What `check` would be given at that place. None, if a part of it is still blank.
+
+        If `required` is given, only that many of its first parts need be filled in.
+        """
         places = self._slice(check.reads, place, set())
-        for name in check.reads:
+        for name in frozenset().union(*check.parts[:required]):
             setters = [self.statements[x] for x in places if name in self.statements[x].sets]
             if setters and setters[-1].is_blank:
                 return None

@@ -80,7 +80,8 @@ class Sheet:
     def _new_answers(self, notebook: Notebook, lesson: Lesson) -> Iterator[Answer]:
         for task in lesson.checks:
             for place, check in _tries(notebook, lesson, task):
-                if (answer := notebook.answer(check, place)) and not lesson.is_untouched(answer):
+                answer = notebook.answer(check, place, required=1 if is_exam(task) else None)
+                if answer and not lesson.is_untouched(answer):
                     # An exam takes one verdict, or a copy for each would be sure of the marks.
                     key = task if is_exam(task) else answer.code
                     if key not in self._taken:

@@ -20,7 +20,11 @@ _COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
 class Check(NamedTuple):
     task: str
     arguments: str  # an expression for the tuple of its answers
-    reads: frozenset[str]
+    parts: tuple[frozenset[str], ...]  # the names that each of those reads
+
+    @property
+    def reads(self) -> frozenset[str]:
+        return frozenset().union(*self.parts)
 
 
 @dataclass(frozen=True)
@@ -103,10 +107,8 @@ class _CheckRemover(ast.NodeTransformer):
                 func=ast.Name(id="check") | ast.Attribute(attr="check"),
                 args=[ast.Constant(value=str(task)), *answers],
             ):
-                given = ast.Tuple(answers, ast.Load())
-                names = _names(given)
-                reads = names["reads"] | names["reads_later"]
-                self.checks.append(Check(task, ast.unparse(given), reads))
+                parts = tuple(x["reads"] | x["reads_later"] for x in map(_names, answers))
+                self.checks.append(Check(task, ast.unparse(ast.Tuple(answers, ast.Load())), parts))
                 return ast.Constant(None)
         return self.generic_visit(node)
 
