@@ -13,6 +13,7 @@ from companion.commands.folders import Cells, is_solved, lessons, named, noteboo
 from companion.commands.table import Row, Table
 from companion.course.marking.scale import most_marks
 from companion.course.marking.sheet import Lesson, Sheet
+from companion.course.marking.supervisor import NotStarted
 from companion.progress import with_progress
 
 BYTES_A_WORKER = 3 << 29
@@ -53,14 +54,19 @@ def _workers() -> int:
     return max(1, min(cores, psutil.virtual_memory().available // BYTES_A_WORKER))
 
 
-def _run(sheets: Mapping[str, Sheet]) -> None:
-    cancelled, pool = Event(), ThreadPoolExecutor(_workers())
+def _run(sheets: Mapping[str, Sheet]) -> dict[str, str]:
+    """The cause, for each learner whom this machine failed to mark."""
+    cancelled, pool, failures = Event(), ThreadPoolExecutor(_workers()), {}
     try:
-        jobs = {printable(name): pool.submit(x.run, cancelled) for name, x in sheets.items()}
-        for _, job in with_progress(jobs):
-            while not wait([job], timeout=0.5).done:  # on Windows, Ctrl-C cannot end a longer wait
+        jobs = {name: pool.submit(sheet.run, cancelled) for name, sheet in sheets.items()}
+        for _, name in with_progress({printable(name): name for name in jobs}):
+            while not wait([jobs[name]], 0.5).done:  # on Windows, Ctrl-C cannot end a wait
                 pass
-            job.result()
+            try:
+                jobs[name].result()
+            except (NotStarted, OSError) as error:
+                failures[name] = f"NOT MARKED: {error}"
+        return failures
     finally:
         cancelled.set()
         pool.shutdown(cancel_futures=True)
@@ -75,7 +81,9 @@ def grade(folders: Sequence[Path], csv_file: Path | None = None) -> int:
     course = {path.name: Lesson(read(path, _code)[0]) for path in lessons()}
     sheets = {name: Sheet(course) for name in learners}
     notes = {name: _fill(sheets[name], folder) for name, folder in learners.items()}
-    _run(sheets)
+    failures = _run(sheets)
+    for name, cause in failures.items():
+        notes[name].insert(0, cause)
     for name, sheet in sheets.items():
         marks = sheet.marks
         counts = [sum(marks.get(task, 0) for task in tasks) for tasks in lessons().values()]
@@ -86,4 +94,4 @@ def grade(folders: Sequence[Path], csv_file: Path | None = None) -> int:
     print(table, flush=True)
     if not any(sheet.found for sheet in sheets.values()):
         raise ValueError("there are no lessons in any of those folders")
-    return int(not is_saved)
+    return int(bool(failures) or not is_saved)

@@ -211,7 +211,8 @@ class _Forked:
 
 def _start(folder: Path) -> Any:
     if _forks:
-        return _Forked(folder)
+        with contextlib.suppress(OSError):  # as when TMPDIR is too long for the server's socket
+            return _Forked(folder)
     code = f"import sys, {__name__} as guard; guard._serve(guard.Path(sys.argv[1]))"
     quiet: Any = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
     command = [sys.executable, "-P", "-c", code, str(folder)]

@@ -147,11 +147,11 @@ def test_a_bad_path_for_the_table_is_refused_before_any_marking(tmp_path, capsys
     assert "cannot write" in capsys.readouterr().err
 
 
-def test_a_worker_that_cannot_start_is_an_error_and_not_a_zero(tmp_path, capsys, monkeypatch):
+def test_a_worker_that_cannot_start_is_an_error(tmp_path, capsys, monkeypatch):
     save(tmp_path / START, BYTES)
     monkeypatch.setattr(supervisor.worker, "__name__", "no_such_module")
     assert main(["grade", str(tmp_path)]) == 1
-    assert "kernel-review doctor" in capsys.readouterr().err
+    assert "NOT MARKED: the marking process did not start" in capsys.readouterr().out
 
 
 @pytest.mark.slow
@@ -168,6 +168,8 @@ def test_the_solutions_earn_full_marks(grade):
         ((FLOOR_STUB, "while True: pass"), "start.floor: its code was still running after 10 s"),
         ((FLOOR_STUB, "import os; return os.abort()"), "start.floor: its code crashed"),
         (idle("import os\nidle_threads = os._exit(0)"), "crashed or ended its process"),
+        (idle("import shutil\nidle_threads = shutil.rmtree('../home') + 1"), "raised"),
+        (("raise NotImplementedError  # about 3 lines", "while y.size: y[0] += 1"), "its code"),
         (idle("import sys\nidle_threads = sys.exit()"), "raised SystemExit"),
         (idle("import time\nidle_threads = time.sleep(999)"), "still running after 5 s"),
         (idle("idle_threads = type('N', (), {'__float__': lambda _: 1 / 0})()"), "ZeroDiv"),

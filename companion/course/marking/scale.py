@@ -7,6 +7,7 @@ from companion.course.checker import check, tasks
 from companion.course.feedback import Feedback, Status
 from companion.course.guard import why_stopped
 from companion.course.review_exam.grading import FULL, Question, mark
+from companion.emulator.routes.triton_text import NO_TRITON
 
 
 @cache
@@ -19,7 +20,7 @@ def most_marks(task_id: str) -> int:
 
 
 def marks_for(task_id: str, answers: tuple[Any, ...]) -> tuple[int, str | None]:
-    """The marks, and the reason if the check had to stop the learner's code."""
+    """The marks, and the reason if the learner's code was stopped, or could not be compiled here."""
     if isinstance(question := tasks()[task_id], Question):
         if isinstance(entry := question.read(*answers), Feedback):
             return 0, None
@@ -28,4 +29,7 @@ def marks_for(task_id: str, answers: tuple[Any, ...]) -> tuple[int, str | None]:
     feedback = check(task_id, *answers)
     if feedback.status in (Status.PASSED, Status.NOTED):
         return 1, None
-    return 0, why_stopped(feedback.message)
+    if NO_TRITON.partition(",")[0] in feedback.message:
+        return 0, "it cannot be marked here, because Triton is not installed"
+    stopped = why_stopped(feedback.message)
+    return 0, stopped and f"its code {stopped}"

@@ -170,5 +170,5 @@ def statements(cell: str) -> tuple[Statement, ...] | None:
                 name = frozenset([kernel[1]])
                 return (Statement(python, sets=name, replaces=name, is_definition=True),)
             return tuple(map(_statement, ast.parse(python).body))
-    except (SyntaxError, ValueError, RuntimeError, MemoryError):  # the last two: nested too deeply
+    except Exception:  # besides SyntaxError, the parsers raise others on null bytes or deep nesting
         return None

@@ -36,6 +36,10 @@ MOST_FILES, MOST_FILE_BYTES = 100, 1 << 20  # of those beside a notebook, which 
 _TICK_S = 0.25
 
 
+class NotStarted(RuntimeError):
+    """No fault of the learner's."""
+
+
 class Result(NamedTuple):
     marks: int
     problem: str | None = None
@@ -70,14 +74,14 @@ class _Process:
     """One worker, with all the processes that it starts."""
 
     def __init__(self, folder: Path, answers: Sequence[Answer], beside: Path) -> None:
-        self.folder, self.home = folder, folder / "home"
+        self.home = folder / "home"
         self.home.mkdir()
         _copy_files(beside, self.home)
         (folder / worker.JOB).write_bytes(pickle.dumps((os.getpid(), answers)))
-        (folder / worker.EVENTS).touch()
+        self.events = (folder / worker.EVENTS).open("w+b")  # held open, in case it is deleted
         self.results: list[Result] = []
         self.step: Step | None = None  # that is running; None during a check
-        self.events_read = 0
+        self.events_read, self.is_between_answers = 0, False
         self.process = psutil.Popen(
             [sys.executable, "-P", "-m", worker.__name__, folder],
             cwd=self.home,
@@ -89,11 +93,13 @@ class _Process:
 
     def _read_events(self) -> bool:
         """Whether there were any."""
-        lines = (self.folder / worker.EVENTS).read_bytes().split(b"\n")[self.events_read : -1]
+        self.events.seek(0)
+        lines = self.events.read().split(b"\n")[self.events_read : -1]
         self.events_read += len(lines)
         for event in map(json.loads, lines):
             self.step = Step(*event["step"]) if event.get("step") else None
-            if "marks" in event:
+            self.is_between_answers = "marks" in event
+            if self.is_between_answers:
                 self.results.append(Result(**event))
         return bool(lines)
 
@@ -146,6 +152,7 @@ class _Process:
             with contextlib.suppress(psutil.Error):
                 each.kill()
         self.process.wait()
+        self.events.close()
 
 
 def run(answers: Sequence[Answer], beside: Path, cancelled: Event) -> list[Result]:
@@ -161,20 +168,20 @@ def run(answers: Sequence[Answer], beside: Path, cancelled: Event) -> list[Resul
             process = _Process(Path(folder), left, beside)
             try:
                 cause = process.watch(cancelled)
-            except (OSError, ValueError):
-                cause = "damaged the files that report its marks"
+            except (ValueError, TypeError, AttributeError):
+                cause = "damaged the file that reports its marks"
             finally:
                 process.kill()
         if not process.events_read:  # before any of the learner's code, so no mark would be fair
-            raise RuntimeError(f"the marking process {cause}. Run `kernel-review doctor`")
+            raise NotStarted("the marking process did not start. Run `kernel-review doctor`")
         results += process.results
-        if len(process.results) < len(left):
+        if not process.is_between_answers:
             step = process.step
-            if step and step in left[len(process.results)].steps:
+            if step and any(step in answer.steps for answer in left):
                 stoppers[step] = f"code cell {step.cell} {cause}"
             else:
                 results.append(Result(0, f"its answer {cause}"))
     return [
         Result(marks, next((stoppers[x] for x in answer.steps if x in stoppers), problem))
-        for answer, (marks, problem) in zip(answers, results, strict=True)
+        for answer, (marks, problem) in zip(answers, results, strict=False)
     ]

@@ -51,6 +51,7 @@ class Worker:
 
     def mark(self, answer: Answer) -> None:
         """As in a notebook, an error does not keep the later statements from being run."""
+        self.home.mkdir(parents=True, exist_ok=True)  # an earlier answer may have removed it
         os.chdir(self.home)
         self.shell.user_ns.clear()
         self.shell.user_ns.update(self.empty)
@@ -63,8 +64,8 @@ class Worker:
         try:
             given = self.run(answer.arguments, "eval")
             self.report(step=None)
-            marks, stopped = marks_for(answer.task, given)
-            problems += [f"its code {stopped}"] * bool(stopped)
+            marks, problem = marks_for(answer.task, given)
+            problems += [problem] if problem else []
         except BaseException as error:
             problems.append(f"its check {_described(error)}")
         self.report(marks=marks, problem=problems[0] if problems else None)
