@@ -88,9 +88,8 @@ def grade(folders: Sequence[Path], csv_file: Path | None = None) -> int:
         marks = sheet.marks
         counts = [sum(marks.get(task, 0) for task in tasks) for tasks in lessons().values()]
         table.rows.append(Row(name, counts, sheet.notes + notes[name]))
-    is_saved = csv_file is None or table.save(
-        csv_file
-    )  # first, in case the output is a closed pipe
+    # Saved first, in case the output is a pipe that has closed.
+    is_saved = csv_file is None or table.save(csv_file)
     print(table, flush=True)
     if not any(sheet.found for sheet in sheets.values()):
         raise ValueError("there are no lessons in any of those folders")

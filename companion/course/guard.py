@@ -39,7 +39,7 @@ LINES_OF_A_FAILED_RUN = 5
 _NOT_THE_LEARNERS = (str(PACKAGE), *map(sysconfig.get_path, ("stdlib", "purelib")), "<frozen")
 _STOPPED = re.compile(  # the words of this file, and the emulator's for an endless loop
     r"was still (running after \S+ s|compiling)|was stopped (after|in the middle)[^.]*"
-    r"|crashed its process|used up its budget of instructions"
+    r"|crashed its process|seems not to end|used up its budget of instructions"
 )
 _TICK_S = 0.1
 _WATCHDOG_EXIT = 1  # faulthandler's exit status

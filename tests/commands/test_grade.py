@@ -169,7 +169,7 @@ def test_the_solutions_earn_full_marks(grade):
         ((FLOOR_STUB, "import os; return os.abort()"), "start.floor: its code crashed"),
         (idle("import os\nidle_threads = os._exit(0)"), "crashed or ended its process"),
         (idle("import shutil\nidle_threads = shutil.rmtree('../home') + 1"), "raised"),
-        (("raise NotImplementedError  # about 3 lines", "while y.size: y[0] += 1"), "its code"),
+        (("raise NotImplementedError  # about 3 lines", "while y.size: pass"), "not to end"),
         (idle("import sys\nidle_threads = sys.exit()"), "raised SystemExit"),
         (idle("import time\nidle_threads = time.sleep(999)"), "still running after 5 s"),
         (idle("idle_threads = type('N', (), {'__float__': lambda _: 1 / 0})()"), "ZeroDiv"),

@@ -20,7 +20,7 @@ def most_marks(task_id: str) -> int:
 
 
 def marks_for(task_id: str, answers: tuple[Any, ...]) -> tuple[int, str | None]:
-    """The marks, and the reason if the learner's code was stopped, or could not be compiled here."""
+    """The marks, and the reason if the learner's code was stopped or has no compiler here."""
     if isinstance(question := tasks()[task_id], Question):
         if isinstance(entry := question.read(*answers), Feedback):
             return 0, None
