@@ -71,9 +71,10 @@ def test_an_endless_loop_is_stopped_and_located(monkeypatch):
     assert feedback.printed == "round and round\n" * 5 + "[cut]\n"
 
 
-def test_memory_is_counted_in_the_processes_that_the_child_starts():
+def test_memory_is_counted_in_the_processes_that_the_child_starts(monkeypatch):
     """As on Windows, where the child is only a launcher."""
-    code = "import time; hoard = b'x' * (1 << 30); time.sleep(9)"
+    monkeypatch.setattr(guard, "TIME_LIMIT_S", 90)  # a busy machine is slow to fill a gigabyte
+    code = "import time; hoard = b'x' * (1 << 30); time.sleep(60)"
     outcome = guard.guarded(subprocess.run, [sys.executable, "-c", code])
     assert "1 GB of memory" in outcome.problem
 

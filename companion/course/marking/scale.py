@@ -24,8 +24,7 @@ def marks_for(task_id: str, answers: tuple[Any, ...]) -> tuple[int, str | None]:
     if isinstance(question := tasks()[task_id], Question):
         if isinstance(entry := question.read(*answers), Feedback):
             return 0, None
-        rules = [question.rules] if hasattr(question, "rules") else []
-        return mark(question.patch.name, entry, *rules)[0], None
+        return mark(question.patch.name, entry, question.rules)[0], None
     feedback = check(task_id, *answers)
     if feedback.status in (Status.PASSED, Status.NOTED):
         return 1, None
