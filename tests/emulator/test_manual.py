@@ -21,6 +21,7 @@ from tests.emulator.operands import LANES
 
 ROOT, RECORDED = Path(__file__).parents[2], Path(__file__).with_name("recorded")
 MANUAL = (ROOT / "docs" / "emulator.md").read_text(encoding="utf-8")
+README = (ROOT / "README.md").read_text(encoding="utf-8")
 PROSE = " ".join(MANUAL.split())
 FAULTS = json.loads((RECORDED / "faults.json").read_bytes())
 CELL = re.compile(r"```(?:python|cpp)\n(.*?)```(?:\n\n```text\n(.*?)```)?", re.DOTALL)
@@ -50,9 +51,11 @@ def first_run(cpp):
     return names
 
 
-def test_each_example_gives_the_output_that_is_shown(cpp):
+@pytest.mark.parametrize("page", [MANUAL, README.partition("\n## ")[0]], ids=["manual", "README"])
+def test_each_example_gives_the_output_that_is_shown(cpp, page):
     names = {}
-    for code, shown in CELL.findall(MANUAL):
+    assert CELL.search(page)
+    for code, shown in CELL.findall(page):
         value = run_cell(code, names)
         assert ("" if value is None else repr(value)).split() == shown.split()
 
