@@ -122,7 +122,8 @@ class Commit:
             path = path.resolve().relative_to(self.checkout)
         return self.folder / path
 
-    def _files(self) -> list[str]:
+    def files(self) -> list[str]:
+        """Each from the checkout's top."""
         files = filter(Path.is_file, self.folder.rglob("*"))
         return sorted(path.relative_to(self.folder).as_posix() for path in files)
 
@@ -133,7 +134,7 @@ class Commit:
             raise CheckoutError(f"{file} is outside the checkout {self.checkout}")
         if path.is_file():
             return path
-        files = self._files()
+        files = self.files()
         near = [x for x in files if Path(x).name == path.name][:_MOST_SUGGESTED]
         near = near or difflib.get_close_matches(file, files, n=1)
         advice = f"Did you mean {' or '.join(near)}?" if near else "Give it from the checkout's top"
@@ -148,7 +149,10 @@ class Commit:
             return inside
         if (as_it_is := self.checkout / given).is_dir():
             return as_it_is
-        raise CheckoutError(f"include has {given}, which is not a folder of {self.name}")
+        folders = {Path(file).parent.as_posix() for file in self.files()}
+        near = sorted((x for x in folders if Path(x).name == inside.name), key=len)
+        advice = f". Did you mean {near[0]}?" if near else ""
+        raise CheckoutError(f"include has {given}, which is not a folder of {self.name}{advice}")
 
     def _explained(self, error: CompileError) -> CompileError:
         message = str(error)
@@ -156,7 +160,7 @@ class Commit:
             message = message.replace(folder, "")
         if missing := _MISSING_HEADER.search(message):
             header = f"/{missing[1] or missing[2]}"
-            files = [f"/{x}" for x in self._files() if f"/{x}".endswith(header)]
+            files = [f"/{x}" for x in self.files() if f"/{x}".endswith(header)]
             folders = [repr(x.removesuffix(header)[1:] or ".") for x in files[:_MOST_SUGGESTED]]
             advice = " or ".join(folders) or "the folder that has it, which is not in this commit,"
             message += f"\nAdd {advice} to `include`."

@@ -58,10 +58,16 @@ class Outcome:
     differences: dict[str, str | None]  # the last is the one that decides
     times_us: dict[str, list[float]]
     speed: str  # what the times say, if there are any
+    has_broken_reference: bool = False
 
     @property
     def ok(self) -> bool:
         return not self.after.findings and not [*self.differences.values()][-1]
+
+    @property
+    def failed_before(self) -> bool:
+        is_wrong = self.differences.get("before and the reference")
+        return bool(self.before.findings or self.before.error or is_wrong)
 
     def markdown(self) -> list[str]:
         lines = []
@@ -87,10 +93,22 @@ class Review:
     def ok(self) -> bool:
         return all(case.ok for case in self.cases.values())
 
+    def _headline(self) -> str:
+        """Others will read it, so it must not blame a patch for the reviewer's own slip."""
+        cases, of_all = self.cases.values(), f"{len(self.cases)} case(s)"
+        if broken := sum(case.has_broken_reference for case in cases):
+            return (
+                f"**There is no verdict: the reference raised an error in {broken} of {of_all}.**"
+            )
+        if not (failing := [case for case in cases if not case.ok]):
+            return f"**The patch passes all {of_all}.**"
+        headline = f"**The patch fails {len(failing)} of {of_all}.**"
+        if both := sum(case.failed_before for case in failing):
+            headline += f" The old code fails {both} of those too."
+        return headline
+
     def markdown(self) -> str:
-        failing = sum(not case.ok for case in self.cases.values())
-        verdict = f"fails {failing} of" if failing else "passes all"
-        lines = [f"**The patch {verdict} {len(self.cases)} case(s).**"]
+        lines = [self._headline()]
         for name, case in self.cases.items():
             sign, title = "✓" if case.ok else "✗", as_text(name.replace("`", "'"))
             lines += ["", f"**{sign} {title}**", "", *case.markdown()]

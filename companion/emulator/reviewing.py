@@ -30,13 +30,15 @@ def _try(
 ) -> Outcome:  # fmt: skip
     old, new = Side.of(before, arguments), Side.of(after, arguments)
     differences = {"after and before": new.difference_from(old, tolerance)}
-    if reference:
-        right = Side.of(reference, arguments)
+    right = Side.of(reference, arguments) if reference else None
+    if right:
         differences["before and the reference"] = old.difference_from(right, tolerance)
         differences["after and the reference"] = new.difference_from(right, tolerance)
     old.values = new.values = {}  # a report need not keep every case's arrays alive
     if old.launches or new.launches or any(differences.values()):
-        return Outcome(old, new, differences, {}, "")
+        return Outcome(
+            old, new, differences, {}, "", has_broken_reference=bool(right and right.error)
+        )
     calls = {
         "before": partial(before, *Copies(arguments).arguments),
         "after": partial(after, *Copies(arguments).arguments),

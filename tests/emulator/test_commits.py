@@ -109,6 +109,7 @@ def test_a_wrong_checkout(checkout, tmp_path):
         ("../put.cu", {}, "outside the checkout"),
         ("README.md", {}, "not a kernel's file"),
         ("src/hosted.cu", {"include": ["includes"]}, "includes, which is not a folder"),
+        ("src/hosted.cu", {"include": ["ggml/src"]}, r"Did you mean src\?"),
     ],
 )
 def test_a_wrong_file(checkout, file, settings, cause):

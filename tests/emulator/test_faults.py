@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tests.emulator.faults import PAIRS
@@ -43,3 +44,19 @@ def test_a_story_names_the_threads_the_element_and_the_cure(cpp):
         "line 5. Nothing orders them. They are in different warps, so it takes `__syncthreads()` "
         "between the two."
     )
+
+
+@pytest.mark.parametrize(
+    ("body", "grid", "advice"),
+    [
+        ("if (t < 2) *x = t + 1;", 1, "only if a later turn of a loop is meant to overwrite it."),
+        ("if (t == 0) *x = blockIdx.x + 1;", 2, "different blocks, so no barrier can help."),
+        ("x[t] = 1;\nx[t ^ 1] = 2;", 1, "it takes at least `__syncwarp()` between the two."),
+        ("x[t] = 1;\nx[t ^ 32] = 2;", 1, "it takes `__syncthreads()` between the two."),
+    ],
+)
+def test_two_writes_are_told_to_have_one_writer(cpp, body, grid, advice):
+    kernel = cpp(f"__global__ void k(int* x) {{\nint t = threadIdx.x;\n{body}\n}}")
+    (finding,) = kernel[grid, 64](np.zeros(64, np.int32)).findings
+    assert "Nothing orders them. Either value may be left, so let only one" in finding.story
+    assert finding.story.endswith(advice)

@@ -114,3 +114,13 @@ def test_a_launch_that_strays_shows_no_counts(cpp):
     assert "load sectors" in review(sound, sound, cases).markdown()
     text = review(stray, sound, cases).markdown()
     assert "load sectors" not in text and "a GPU's values may differ" in text
+
+
+def test_the_headline_does_not_blame_the_patch_for_what_is_not_its_own():
+    def headline(before, after, reference):
+        return review(before, after, CASES, reference=reference).markdown().splitlines()[0]
+
+    assert headline(softmax, naive, softmax) == "**The patch fails 1 of 2 case(s).**"
+    assert headline(naive, naive, softmax).endswith("The old code fails 1 of those too.")
+    assert "old code fails 2 of those" in headline(lambda x: x[7], lambda x: x[7], None)
+    assert "the reference raised an error in 1 of 2" in headline(naive, softmax, lambda x: x[2])

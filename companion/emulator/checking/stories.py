@@ -75,15 +75,32 @@ def _cure(first: Side, second: Side, padded: int, dialect: Dialect) -> str:
     )
 
 
+def _cure_for_two_writes(
+    first: Side, second: Side, padded: int, dialect: Dialect, is_one_line: bool
+) -> str:
+    """A barrier would only choose whose value is lost."""
+    cure = (
+        "Either value may be left, so let only one of them write, or give each a place of its own, "
+        "or combine their values with an atomic."
+    )
+    if first.thread // padded != second.thread // padded:
+        return f"{cure} They are in different blocks, so no barrier can help."
+    if is_one_line:
+        return f"{cure} A barrier helps only if a later turn of a loop is meant to overwrite it."
+    is_one_warp = first.thread // WARP == second.thread // WARP
+    barrier = f"at least {dialect.warp_barrier}" if is_one_warp else dialect.barrier
+    return f"{cure} If one is meant to overwrite the other, it takes {barrier} between the two."
+
+
 def race(
     first: Side, second: Side, element: str, geometry: Geometry, dialect: Dialect, first_at: str,
     second_at: str,
 ) -> str:  # fmt: skip
     cure = _cure(first, second, geometry.padded, dialect)
-    if (
-        first_at == second_at
-        and first.thread // geometry.padded == second.thread // geometry.padded
-    ):
+    is_one_block = first.thread // geometry.padded == second.thread // geometry.padded
+    if first.kind == second.kind == WRITE:
+        cure = _cure_for_two_writes(first, second, geometry.padded, dialect, first_at == second_at)
+    elif first_at == second_at and is_one_block:
         cure += " Or if both are meant to update it, it takes an atomic."
     return (
         f"{geometry.name(first.thread)} {_VERBS[first.kind]} {element} at {first_at}, and "
