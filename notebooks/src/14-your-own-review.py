@@ -17,7 +17,7 @@ from companion.emulator import Commit, review
 """
 ## 1. Say where the change is
 
-`BEFORE` and `AFTER` are anything that git takes for a commit. Their files are copied to a temporary folder, so your checkout never changes. The example needs no git, because two folders can stand for two commits.
+`BEFORE` and `AFTER` are anything that git takes for a commit. Their files are copied to a temporary folder, so your checkout never changes. The example needs no git, because two folders can stand for two commits. The file is the one that defines the kernel, counted from the top of the checkout. If the patch moves or renames the kernel, give each commit its own file or name.
 
 <details><summary>Finding the two commits</summary>
 
@@ -32,11 +32,11 @@ git merge-base origin/HEAD pr-24360
 </details>
 <details><summary>For CUDA C++, as in llama.cpp</summary>
 
-A file with headers or host code needs nvcc and a host C++ compiler, on Linux or Windows. Start the course with `--extra nvcc` after `uv run`. Give a template's arguments in the kernel's name. A wrong name lists the right ones.
+A file with headers or host code needs nvcc and a host C++ compiler, on Linux or Windows. Start the course with `--extra nvcc` after `uv run`. Give a template's arguments in the kernel's name. A wrong name lists the right ones. In a clone of ggml itself, leave out the `ggml/` at the start of each path.
 
 ```py
 CHECKOUT = "~/llama.cpp"
-FILE = "ggml/src/ggml-cuda/ssm-scan.cu"
+FILE_BEFORE = FILE_AFTER = "ggml/src/ggml-cuda/ssm-scan.cu"
 KERNEL_BEFORE = KERNEL_AFTER = "ssm_scan_f32<128, 16, 0>"
 INCLUDE = ["ggml/include", "ggml/src"]
 OPTIONS = ["-std=c++17", "-use_fast_math", "-DNDEBUG"]
@@ -48,7 +48,7 @@ This needs Linux, and `--extra triton` after `uv run`. Neither PyTorch nor the p
 
 ```py
 CHECKOUT = "~/FlagGems"
-FILE = "src/flag_gems/ops/layernorm.py"
+FILE_BEFORE = FILE_AFTER = "src/flag_gems/ops/layernorm.py"
 KERNEL_BEFORE = KERNEL_AFTER = "layer_norm_backward_kernel"
 ```
 
@@ -61,7 +61,7 @@ If a name in the file cannot be defined without a GPU, the message says which. G
 # %% tags=["slide"]
 CHECKOUT = lesson.EXAMPLE  # EDIT: the top folder of a clone, such as "~/llama.cpp"
 BEFORE, AFTER = "before", "after"  # EDIT: two commits
-FILE = "row_sums.cu"  # EDIT: a .cu, .cuh or .py file, from the top of the checkout
+FILE_BEFORE = FILE_AFTER = "row_sums.cu"  # EDIT: a .cu, .cuh or .py file, from the top
 KERNEL_BEFORE = KERNEL_AFTER = "row_sums"  # EDIT: two names, if the patch renames it
 INCLUDE = []  # EDIT: for C++, the folders with headers
 OPTIONS = []  # EDIT: for C++, the project's flags for nvcc
@@ -69,8 +69,8 @@ STAND_INS = {}  # EDIT: for Triton, only if a message asks for one
 
 # %% tags=["slide"]
 old, new = Commit(CHECKOUT, BEFORE), Commit(CHECKOUT, AFTER)
-print(old, new, sep="\n")
-lesson.diff(old, new, FILE)
+print(old, new, lesson.changed_files(old, new), sep="\n")
+lesson.diff(old, new, FILE_BEFORE, FILE_AFTER)
 
 # %% [markdown]
 """
@@ -78,15 +78,16 @@ The next cell loads both kernels, and shows their parameters. nvcc can take a mi
 """
 
 # %%
-before = old.load(FILE, KERNEL_BEFORE, include=INCLUDE, options=OPTIONS, stand_ins=STAND_INS)
-after = new.load(FILE, KERNEL_AFTER, include=INCLUDE, options=OPTIONS, stand_ins=STAND_INS)
+settings = {"include": INCLUDE, "options": OPTIONS, "stand_ins": STAND_INS}
+before = old.load(FILE_BEFORE, KERNEL_BEFORE, **settings)
+after = new.load(FILE_AFTER, KERNEL_AFTER, **settings)
 print(before, after, sep="\n")
 
 # %% [markdown] tags=["slide"]
 """
 ## 2. Launch it as its project does
 
-The emulator runs kernels, and not the host code around them. Find the launch in the project, and copy its grid, its block and its arguments into `launch`. If the patch changes the launch, give `run_before` and `run_after` one each. Fill every output with NaN, so that an element which is never written shows up.
+The emulator runs kernels, and not the host code around them. Find the launch in the project, and copy its grid, its block and its arguments into `launch`. If the patch changes the launch, such as the size of its blocks, add a parameter to `launch`, and pass the old value in `run_before` and the new one in `run_after`. Fill every output with NaN, so that an element which is never written shows up.
 
 `reference` computes the same result in float64, from the operation's definition. Without one you learn only whether the two versions agree. To go without, write `reference = None`.
 
@@ -166,13 +167,13 @@ report
 
 # %% [markdown] tags=["slide"]
 """
-In the example, every sum is right, and the patch does run fewer instructions. But the second row of 1,023 values starts at byte 4,092, which is not a multiple of 16, so a GPU would stop at the vector load. A case with a single row could not show that.
+In the example, every sum is right, and the patch does run fewer instructions. But the second row of 1,023 values starts at byte 4,092, which is not a multiple of 16, so a GPU would stop at any vector load from that row. The report names one of them. A case with a single row could not show that.
 
 Before you post, decide what your own evidence means:
 
 - A finding on both sides is one that the patch inherits. Check your launch, and then report it apart from the verdict.
 - For a fix, the old kernel should fail one of your cases. If it passes them all, you have not yet reached the bug.
-- Counts explain a gain, but they are not times. Ask the author for timings on a GPU.
+- Counts explain a gain, but they are not times. A patch that spreads the work over more threads can run many more instructions and still be faster. Ask the author for timings on a GPU.
 
 Here is the report as text. Put your own comment above it, with the **line**, the **input** and the **consequence**.
 """

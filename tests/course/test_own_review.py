@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from companion.course import build, own_review, shipping
-from companion.emulator import Commit
+from companion.emulator import CheckoutError, Commit
 from companion.emulator.compilers import nvidia, shipped
 from companion.emulator.routes.triton_text import has_triton
 from tests.emulator.test_commits import git
@@ -75,3 +75,17 @@ def test_a_diff_shows_a_change_of_indentation_and_says_if_there_is_no_change(tmp
         ("+", 3, "store()"),
     ]
     assert "the same in both" in repr(own_review.diff(new, new, "k.py"))
+
+
+def test_a_kernel_that_moves_to_a_new_file(tmp_path):
+    files = {"old/a.cu": "k", "old/b.h": "1", "old/c.h": "", "new/k.cuh": "k2", "new/b.h": "2"}
+    for name, text in (files | {"new/c.h": ""}).items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    old, new = Commit(tmp_path, "old"), Commit(tmp_path, "new")
+    assert own_review.changed_files(old, new) == "changed b.h\nadded   k.cuh\nremoved a.cu"
+    assert own_review.diff(old, new, "a.cu", "k.cuh").lines == [("-", None, "k"), ("+", 1, "k2")]
+    with pytest.raises(CheckoutError, match=r"k\.cuh is in new, but not in old"):
+        own_review.diff(old, new, "k.cuh")
+    with pytest.raises(CheckoutError, match="old has no file"):
+        own_review.diff(old, new, "nowhere.cu")
