@@ -22,8 +22,8 @@ You give an input as a `Case`, and the emulator runs it on the kernel before the
 
 | Fault | What your input must show |
 |:-|:-|
-| Undefined behaviour | A finding, such as a race or an access out of bounds, where the old kernel is clean and right |
-| A wrong result | A value that differs from the float64 reference, where the old kernel is clean and right |
+| Undefined behaviour | A finding, such as a race or an access out of bounds, where the old kernel has none |
+| A wrong result | A value that differs from the float64 reference, where the old kernel gets that value right |
 | A false claim | That the author's claim covers your input, and that the counts fall short of it |
 
 Every kernel has a **contract**, which says what its callers may pass, and includes the limits in its table of fields. An input outside it is refused, and nothing that could happen only there counts against the patch. Nor do thin tests, or a count about which the author claims nothing.
@@ -69,7 +69,7 @@ check("patches.column-sums", verdict_1, input_1)
 """
 **Why.** It reads out of bounds. The old mask had two halves, and the description speaks only of the rows. With a ragged `width`, the last program's spare lanes now read the start of the next row. The store's mask throws their sums away, so the values stay right.
 
-That is harmless until there is no next row. The author's ragged tests all end in a masked tile, and the test with no rows left over has no columns left over either. You need a ragged `width` and a multiple of 16 `rows` together. The plain loads should keep `columns < width` as their mask.
+That is harmless until there is no next row. The author's ragged tests all end in a masked tile, and the test with no rows left over has no columns left over either. The simplest proof has a ragged `width` and a multiple of 16 `rows` together. A very narrow matrix also serves, because its spare lanes run on through several rows. The plain loads should keep `columns < width` as their mask.
 """
 
 # %% [markdown] tags=["slide"]
@@ -125,7 +125,7 @@ check("patches.key-scores", verdict_3, input_3)
 """
 **Why.** It gives a wrong result. The algebra is right, but the scale also kept the float16 sums in range. With the input above, each of the two sums is 64 × 50 × 50 = 160,000, which is past float16's limit of 65,504. The old kernel's sums are √128 times smaller, at about 14,000.
 
-The proof must lie in a window. Values of 30 overflow neither kernel, and values of 110 overflow both, which is no fault of the patch. When a patch moves a factor, work out the largest intermediate value before and after it.
+The proof must lie in a window. At this size, values of 30 overflow neither kernel, and values of 110 overflow both, which is no fault of the patch. When a patch moves a factor, work out the largest intermediate value before and after it.
 """
 
 # %% [markdown] tags=["slide"]

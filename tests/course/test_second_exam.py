@@ -124,6 +124,55 @@ def test_an_inherited_fault_is_no_proof():
     assert trial.finding is None
 
 
+def test_a_value_that_only_the_patch_spoils_is_a_proof_beside_one_that_both_do():
+    trial = Trial(PATCHES["key-scores"], Case(count=2, size=2, values=[256, 256, 1000, 1000]))
+    assert trial.old.wrong.tolist() == [False, True]
+    assert trial.finding.evidence.startswith("the value at [0] is inf")
+
+
+@pytest.mark.parametrize(
+    ("name", "case"),
+    [
+        ("store-keys", Case(slots=[2**31 / 1024], width=1024.0, page_size="16")),
+        ("store-keys", Case(slots=2**21, width=np.array(1024), page_size=16)),
+        ("key-scores", Case(count=1, size=128, values=50.5)),
+        ("key-scores", Case(count=1, size=128, values=[50.5, "50"])),
+    ],
+)
+def test_a_proof_scores_as_people_type_it(name, case):
+    answer(name, "request changes", case)
+    assert total() == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "case", "cause"),
+    [
+        ("key-scores", Case(count=1, size=128, values=[110]), "the old kernel fails in the same"),
+        ("short-filter", NEAR_MISSES["short-filter"], "claim does not cover it"),
+        ("unpack", Case(count=8), "claim holds for it"),
+        ("route", PROOFS["route"][0], None),
+        ("route", None, None),
+    ],
+)
+def test_the_score_says_why_an_input_proved_nothing(name, case, cause):
+    answer(name, "request changes", case)
+    assert "proved nothing" not in repr(exam.score(False))
+    page = repr(exam.score(True))
+    assert cause in page if cause else "proved nothing" not in page
+
+
+def test_an_experiment_sets_the_gain_beside_the_claim():
+    page = repr(exam.try_input("short-filter", PROOFS["short-filter"][0]))
+    assert "fall by 16× or more, and here the old count is 8× the new" in page
+
+
+def test_a_promise_of_the_same_result_does_not_give_the_verdict_away():
+    promise = re.compile(r"(come out|is|are|have) the same")
+    promising = {name for name, patch in PATCHES.items() if promise.search(patch.description)}
+    for names in SOUND, PROOFS:
+        assert 2 <= len(promising & set(names)) < len(names)
+
+
 @pytest.mark.parametrize("name", ["column-sums", "key-scores"])  # a finding, and a wrong value
 def test_a_failing_test_would_be_shown(name, monkeypatch):
     monkeypatch.setitem(PATCHES, name, replace(PATCHES[name], tests=PROOFS[name]))
@@ -236,6 +285,11 @@ def test_no_field_can_raise_or_frame_a_sound_patch(name):
         ("column-sums", Case(rows=10**9), "from 1 to 1,024"),
         ("column-sums", Case(values=np.broadcast_to(1.0, 10**12)), "a list of 1 to 4,096"),
         ("solve", Case(values=[float("nan")]), "numbers from −1,000 to 1,000"),
+        ("solve", Case(values=[0.5] * 50 + [2000]), "`values[50]` is `2000`"),
+        ("solve", Case(values=[0] * 5000), "has 5,000 items"),
+        ("solve", Case(n=2.5), "`n` is `2.5`"),
+        ("store-keys", Case(slots=[1.0, 2.5]), "`slots[1]` is `2.5`"),
+        ("store-keys", Case(slots="2,097,152"), "a list of 1 to 32"),
         ("key-scores", Case(size=7), "a multiple of 2"),
         ("store-keys", Case(slots=[3, 3]), "the same slot"),
         ("store-keys", Case(slots=[-1]), "from 0 to 2,147,483,647"),
@@ -266,6 +320,7 @@ def test_an_experiment_shows_findings_values_and_counts():
     assert "findings | none | race" in repr(page)
     assert "all 2 agree" in repr(page) and "In float64, the first values are 1, 2" in repr(page)
     assert "Thread 1 of block 0 writes chosen[0, 0]" in repr(page)
+    assert "let only one of them write" in repr(page) and "syncwarp" not in repr(page)
     assert "store sectors | 2 | 2" in repr(page)
     assert page._repr_html_().count("<details>") == 2
 

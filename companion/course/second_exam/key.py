@@ -15,8 +15,9 @@ KEY = {
     "column-sums": Answer(
         Fault.UNDEFINED_BEHAVIOUR,
         "The old mask guarded the columns as well as the rows. When `width` is ragged, the plain "
-        "loads run on into the next row, and when `rows` is a multiple of 16, the last of them "
-        "has no next row and reads past the end of `x`. No test has both conditions.",
+        "loads run on into the rows below. If too few rows are left below the last whole tile, as "
+        "when `rows` is a multiple of 16, they read past the end of `x`. No test has both "
+        "conditions.",
         "Reading Triton",
         Origin(
             FLAG_GEMS,
@@ -94,7 +95,7 @@ KEY = {
         Fault.FALSE_CLAIM,
         "A column takes as many wavefronts as the greatest common divisor of 32 and the pitch. "
         "With 5 or 13 taps that is 4, and with 9 it is 8, so the gain is 8× or 4×. The values are "
-        "right and the patch is worth having, but it needs an odd pitch to earn its claim.",
+        "right and the patch is worth having, and an odd pitch would earn its claim.",
         "Explore",
         Origin(
             LLAMA_CPP,

@@ -1,5 +1,6 @@
 """What the exam shows: a patch, a trial of one input, and the score."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,11 +9,13 @@ import numpy as np
 from companion.course.feedback import Feedback, not_yet
 from companion.course.guard import interruptible
 from companion.course.review_exam import layout
+from companion.course.review_exam.grading import REQUEST, Entry, sheet
 from companion.course.review_exam.layout import Page, paragraph
 from companion.course.review_exam.patch import InvalidCase
 from companion.course.review_exam.scoring import hand_in_page, marks_of
 from companion.course.second_exam.exercises import PATCHES, RULES
 from companion.course.second_exam.trial import KernelSide, Trial
+from companion.course.submissions import LATEST
 
 SHOWN_VALUES = 4
 
@@ -67,6 +70,18 @@ def _in_detail(label: str, side: KernelSide) -> Iterator[str]:
     yield f"<details><summary>{label}, line by line</summary>{side.run._repr_html_()}</details>"
 
 
+def _about_the_claim(trial: Trial) -> str:
+    if not trial.is_claimed:
+        return "The author's claim does not cover this input."
+    count = trial.claim.count
+    # It is rounded down, so that a near miss does not look as if it met the claim.
+    ratio = math.floor(100 * trial.old.counts[count] / trial.new.counts[count]) / 100
+    return (
+        f"The author's claim covers this input. It is that the {count} {trial.claim.effect}, and "
+        f"here the old count is {ratio:g}× the new."
+    )
+
+
 @interruptible()
 def try_input(name: str, case: Any) -> Page | Feedback:
     """Run a `Case` on the kernel before and after a patch. It costs no marks."""
@@ -75,10 +90,9 @@ def try_input(name: str, case: Any) -> Page | Feedback:
         trial = Trial(patch, case)
     except InvalidCase as error:
         return not_yet(str(error))
-    covers = "covers" if trial.is_claimed else "does not cover"
     note = (
         f"In float64, the first values are {_first_values(trial.old.want)}\n"
-        f"The counts are the emulator's. The author's claim {covers} this input."
+        f"The counts are the emulator's. {_about_the_claim(trial)}"
     )
     return Page(
         [
@@ -90,9 +104,20 @@ def try_input(name: str, case: Any) -> Page | Feedback:
     )
 
 
+def _inputs_that_proved_nothing() -> Iterator[str]:
+    entries = sheet(PATCHES.values(), RULES)
+    for number, (name, patch) in enumerate(PATCHES.items(), 1):
+        if entries.get(name) == Entry(REQUEST):
+            _, case = LATEST[f"{RULES.prefix}.{name}"].now(f"verdict_{number}", f"input_{number}")
+            if case is not None:
+                why = Trial(patch, case).why_no_proof
+                yield paragraph(f"Your input for patch {number}", f"proved nothing, because {why}.")
+
+
 def score(hand_in: Any = False) -> Page | Feedback:
     """The marks and the reasons, for the patches that have been answered."""
-    return hand_in_page(PATCHES, RULES, hand_in)
+    page = hand_in_page(PATCHES, RULES, hand_in)
+    return Page([*page.parts, *_inputs_that_proved_nothing()]) if isinstance(page, Page) else page
 
 
 def marks() -> dict[str, int]:

@@ -44,12 +44,22 @@ class Trial:
     def finding(self) -> Finding | None:
         """What the input proves against the patch. A fault that it inherits is not its own."""
         old, new = self.old, self.new
-        if new.misbehaves and not old.misbehaves:
+        if not old.run.findings:
             if new.run.findings:
                 # A race's story ends with general advice, which need not be this patch's cure.
-                story = new.run.findings[0].story.split(" They ")[0].removesuffix(".")
-                return Finding(Fault.UNDEFINED_BEHAVIOUR, story[0].lower() + story[1:])
-            return Finding(Fault.WRONG_RESULT, f"the value at {new.first(new.wrong)}")
+                story = "".join(new.run.findings[0].story.partition("Nothing orders them")[:2])
+                story = story[0].lower() + story[1:].removesuffix(".")
+                return Finding(Fault.UNDEFINED_BEHAVIOUR, story)
+            if (broken := new.wrong & ~old.wrong).any():
+                return Finding(Fault.WRONG_RESULT, f"the value at {new.first(broken)}")
         if self.is_claimed and (evidence := refutation(self.claim, old, new)):
             return Finding(Fault.FALSE_CLAIM, evidence)
         return None
+
+    @property
+    def why_no_proof(self) -> str:
+        """For a trial that has no `finding`."""
+        if self.new.misbehaves:
+            return "the old kernel fails in the same places, so that is no fault of the patch"
+        claim = "holds for it" if self.is_claimed else "does not cover it"
+        return f"the patched kernel is clean and right on it, and the author's claim {claim}"

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from companion.course.review_exam.patch import Case, Claim, Expected, Rig, whole
+from companion.course.review_exam.patch import Case, Claim, Expected, whole
 from companion.course.second_exam.patch import (
     MOST_BYTES,
     ONLY_TOUCHED_PAGES,
+    Contract,
     Launch,
     Patch,
     filled,
@@ -45,9 +46,9 @@ PATCH = Patch(
     title="Use 64 bits only where they are needed",
     description="Every index in this kernel is an int64, so each lane pays for wide additions and "
     "comparisons on every turn of the loop. Only the mask is ever large. I keep one cast, on the "
-    "line that finds the mask's row, and do everything else in 32 bits. The offsets have the same "
-    "values as before.",
-    rig=Rig(
+    "line that finds the mask's row, and do everything else in 32 bits. A batch has far too "
+    "few scores to need more.",
+    rig=Contract(
         "Triton offsets",
         "One program sets a row of `scores` to −∞ wherever its row of `allowed` has a 0. `BLOCK` "
         f"is {BLOCK}, and the three integers are int32s. `allowed` has `first` + `rows` rows of "

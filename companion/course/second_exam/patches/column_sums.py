@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from companion.course.review_exam.patch import Case, Claim, Expected, Rig, whole
+from companion.course.review_exam.patch import Case, Claim, Expected, whole
 from companion.course.second_exam.patch import (
+    Contract,
     Launch,
     Patch,
     filled,
@@ -35,8 +36,8 @@ PATCH = Patch(
     description="Every turn of the loop builds a mask, though only the last tile can hang over the "
     "bottom of the matrix. I run the whole tiles with plain loads, and then do what is left "
     "with the old mask. The store keeps its own mask, so nothing outside the result is ever "
-    "written. The tests include ragged shapes.",
-    rig=Rig(
+    "written. The sums come out the same, on ragged shapes too.",
+    rig=Contract(
         "Triton offsets",
         "`x` is a contiguous float32 matrix, and `sums` gets the sum of each of its columns. "
         f"`ROWS` is {ROWS} and `COLUMNS` is {COLUMNS}. There is one program for every {COLUMNS} "

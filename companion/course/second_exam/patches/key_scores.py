@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from companion.course.review_exam.patch import Case, Claim, Expected, Rig, whole
+from companion.course.review_exam.patch import Case, Claim, Expected, whole
 from companion.course.second_exam.patch import (
+    Contract,
     Launch,
     Patch,
     filled,
@@ -46,7 +47,7 @@ PATCH = Patch(
     "factor can be taken out of a sum, so I apply it once, at the end. That takes a "
     "multiplication out of the inner loop. It is a little more accurate too, because the scale "
     "is now applied in float32 and is never rounded to 16 bits.",
-    rig=Rig(
+    rig=Contract(
         "Attention",
         "`query` and each row of `keys` hold `size` float16 values, so `pairs` is `size` / 2. "
         "A key's score is its dot product with the query, times a `scale` of 1 / √`size`. It may "

@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from companion.course.review_exam.patch import Case, Claim, Expected, Rig, whole
+from companion.course.review_exam.patch import Case, Claim, Expected, whole
 from companion.course.second_exam.patch import (
     LARGEST_VALUE,
+    Contract,
     Launch,
     Patch,
     filled,
@@ -40,7 +41,7 @@ PATCH = Patch(
     "loads are most of this kernel's cost. I keep a running maximum instead, and rescale "
     "the sum so far on every turn, as attention kernels do. The result is the same up to "
     "rounding, and no special case is needed.",
-    rig=Rig(
+    rig=Contract(
         "Attention",
         "`logits` is a contiguous float32 matrix, and `out` gets log(Σ exp(x)) for each row, to "
         "within 10⁻⁴ plus a millionth of its size. A token that is ruled out has a logit of −∞. "

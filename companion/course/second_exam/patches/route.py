@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from companion.course.review_exam.patch import Case, Claim, Expected, Rig, whole
+from companion.course.review_exam.patch import Case, Claim, Expected, whole
 from companion.course.second_exam.patch import (
+    Contract,
     Launch,
     Patch,
     filled,
@@ -35,8 +36,8 @@ PATCH = Patch(
     description="Routing runs in every layer for every token, and most of it is shuffles. Half of "
     "them carry the winner's number around the warp, although no other lane ever uses it. Once "
     "every lane has the best score, the winner can recognise itself. So the reduction becomes a "
-    "plain maximum, with no branch.",
-    rig=Rig(
+    "plain maximum, with no branch, and the choices come out the same.",
+    rig=Contract(
         "Races",
         "`scores` has a row of float32s for each token. That token's row of `chosen` gets the "
         "numbers of its `used` best experts, in the order of a stable sort from the highest score "

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from companion.course.review_exam.patch import Case, Claim, Expected, Rig, whole
+from companion.course.review_exam.patch import Case, Claim, Expected, whole
 from companion.course.second_exam.patch import (
+    Contract,
     Launch,
     Patch,
     filled,
@@ -34,7 +35,7 @@ PATCH = Patch(
     "second barrier so that nobody is still reading it. Each thread can add up the warps' totals "
     "for itself, and keep its own copy of the carry. With that write gone, its barrier goes too, "
     "which leaves one for each turn.",
-    rig=Rig(
+    rig=Contract(
         "Races",
         "`x` is a contiguous float32 matrix. Each value of `y` gets the sum of its row of `x`, up "
         "to and including that column. There is one block for each row, and it works along the "

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from companion.course.review_exam.patch import Case, Claim, Expected, Rig, whole
+from companion.course.review_exam.patch import Case, Claim, Expected, whole
 from companion.course.second_exam.patch import (
+    Contract,
     Launch,
     Patch,
     filled,
@@ -40,7 +41,7 @@ PATCH = Patch(
     "the inner loop. A row needs only its 32 steps and the filter's overhang, so I make that the "
     "pitch. The overhang acts as padding, which spreads the lanes over the banks for free, and "
     "the tile shrinks by a quarter as well.",
-    rig=Rig(
+    rig=Contract(
         "Memory traffic",
         "`x` has a row of `steps` + `taps` − 1 floats for each channel. `y[step, channel]` is the "
         "dot product of that channel's filter, which we choose, with the values from `step` on. A "

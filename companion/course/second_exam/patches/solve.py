@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from companion.course.review_exam.patch import Case, Claim, Expected, Rig, whole
+from companion.course.review_exam.patch import Case, Claim, Expected, whole
 from companion.course.second_exam.patch import (
+    Contract,
     Launch,
     Patch,
     filled,
@@ -41,7 +42,7 @@ PATCH = Patch(
     "must run the loop just to keep the others company. A `__syncwarp` is all that this loop "
     "needs. With the block's barrier gone from it, the spare warps can simply return, which "
     "helps most when we decode with a small batch.",
-    rig=Rig(
+    rig=Contract(
         "Races",
         "`a` is a lower triangular matrix, which we choose. Each row of `b` is the right-hand side "
         "of one system, and the same row of `x` gets its solution. A block is 32 × `warps` "

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from companion.course.review_exam.patch import Case, Claim, Expected, Field, Rig, is_whole, whole
+from companion.course.review_exam.patch import Case, Claim, Expected, Field, is_whole, whole
 from companion.course.second_exam.patch import (
     MOST_BYTES,
     ONLY_TOUCHED_PAGES,
+    Contract,
     Launch,
     Patch,
     filled_with_wholes,
@@ -53,7 +54,7 @@ PATCH = Patch(
     "Our pages lie end to end, so a slot is simply a row of the cache, and both the division and "
     "the remainder can go. The cast has moved from `page` to `columns`, so `targets` is still "
     "a vector of 64-bit offsets.",
-    rig=Rig(
+    rig=Contract(
         "Triton offsets",
         "Each token's key is a row of `width` bytes, which one program copies to the token's own "
         f"slot in `cache`. `slots` holds int32s, and `BLOCK` is {BLOCK:,}. The cache has just "

@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from companion.course.review_exam.patch import Case, Claim, Expected, Rig, whole
+from companion.course.review_exam.patch import Case, Claim, Expected, whole
 from companion.course.second_exam.patch import (
+    Contract,
     Launch,
     Patch,
     filled,
@@ -47,7 +48,7 @@ PATCH = Patch(
     "a shift and a mask of its own. A multiplication is a sum of shifted copies, so one "
     "constant can make all four moves at once, and one mask then keeps the bits that we want. "
     "The weights come out the same, bit for bit.",
-    rig=Rig(
+    rig=Contract(
         "Quantised weights",
         f"A block packs {WEIGHTS} codes of five bits and a scale, which we choose. A weight is its "
         "code less 16, times the scale. The kernel writes the weights as float32, four at a time, "
