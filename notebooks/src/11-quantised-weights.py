@@ -375,8 +375,5 @@ check("quant.minus-eight", constant)
 - If a patch changes the values, ask for perplexity. If it should not, ask for equal bits.
 - Try every input of a bit trick, and say why those are all of them. Then look at its other arguments.
 
-Here is the course's checklist, to keep beside you for your next review. In the repository it is `data/review-checklist.md`.
+Next: [12 · Attention](12-attention.ipynb).
 """
-
-# %% tags=["slide"]
-lesson.checklist()

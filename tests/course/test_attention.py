@@ -7,12 +7,11 @@ from hypothesis import strategies as st
 
 from companion.course import attention as lesson
 from companion.course import check
-from companion.course.attention import building, fragments, grading, kernels, ranges, tiles
+from companion.course.attention import building, fragments, grading, kernels, ranges, tables, tiles
 from companion.course.attention.exercises import TASKS
-from companion.course.attention.inputs import Inputs, led_by, level, ordinary
+from companion.course.attention.inputs import Inputs, level
 from companion.course.attention.kernels import MERGED, VERSIONS
 from companion.course.feedback import Status
-from companion.course.recording import recorded
 from tests.course.lessons import solutions
 
 REASON = "float16 rounds twice in each of 32 tiles"
@@ -156,18 +155,16 @@ def test_only_float32_holds_the_larger_values_and_it_too_loses_small_weights():
     assert ranges.course_of("float32", 18, 4000)[2] == 0
 
 
-@pytest.mark.parametrize(
-    ("kind", "name", "inputs"),
-    [("level", f"256, {x}", level(256, x)) for x in (400, 1000)] + [("led", "16", led_by(16))],
-)
-def test_the_emulator_gives_what_the_gpu_gave(kind, name, inputs):
-    for version, result in recorded("attention")[kind][name].items():
-        assert kernels.first_result(version, inputs) == pytest.approx(float(result), 5e-3)
+def test_the_measurements_are_as_the_prose_says():
+    before, merged, corrected, wide = map(tables.measured, VERSIONS)
+    assert merged.instructions == corrected.instructions == before.instructions + 2 * 256 // 8
+    assert wide.registers <= before.registers
+    for each in before, merged, corrected:
+        short, long = each.errors
+        assert 10 * wide.errors[0] < short < min(long, 8 * 2**-11)
+        assert short == pytest.approx(before.errors[0], 0.3)
 
 
-def test_the_gpu_has_the_error_that_the_tolerance_allows_for():
-    errors = recorded("attention")["errors"]
-    assert errors["256"]["corrected"] == pytest.approx(
-        kernels.error("corrected", ordinary(256)), 0.3
-    )
-    assert errors["256"]["corrected"] < 8 * 2**-11
+def test_an_overflow_is_no_finding():
+    assert kernels.first_result("merged", level(256, 1000)) == np.inf
+    assert lesson.findings("merged", keys=256, value=1000) == []

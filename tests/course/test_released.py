@@ -85,8 +85,8 @@ RELEASED_NAMES = {
         suspects timings transcript wrong_words
     """,
     "course.attention": """
-        average compare diff errors explore_fragments explore_range explore_tiles plain_runs review
-        suspects timings transcript
+        average compare diff explore_fragments explore_range explore_tiles findings measure review
+        suspects
     """,
 }
 

@@ -14,6 +14,7 @@ from companion.emulator.compilers import shipped
 from companion.resources import PACKAGE
 
 each_lesson = pytest.mark.parametrize("lesson", shipping.LESSONS)
+RECORDED = [x for x in shipping.LESSONS if (recording.FOLDER / f"{x}.json").exists()]
 COMPILERS = "nvidia", "cuda", "numba_cuda", "_numba_cuda", "triton"
 
 
@@ -29,7 +30,7 @@ def test_the_shipped_ptx_names_no_folder_of_its_makers():
         assert shipped.Compiled.read(path).registers
 
 
-@each_lesson
+@pytest.mark.parametrize("lesson", RECORDED)
 def test_the_recording_is_of_todays_sources(lesson):
     cells = importlib.import_module(f"companion.course.{lesson}.on_a_gpu").SOURCES
     assert recording.recorded(lesson)["sources"] == recording.sources_digest(cells)

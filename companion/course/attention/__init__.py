@@ -2,28 +2,27 @@
 
 from collections.abc import Sequence
 
-from companion.course import reading, recording
+from companion.course import reading
 from companion.course.attention import grading, inputs, kernels, tables
 from companion.course.attention.fragments import explore_fragments
 from companion.course.attention.ranges import explore_range
-from companion.course.attention.tables import LESSON, errors, plain_runs, timings
+from companion.course.attention.tables import measure
 from companion.course.attention.tiles import explore_tiles
 from companion.course.cells import Patches
 from companion.course.reading import Diff, Markdown
+from companion.emulator import Finding
 
 __all__ = [
     "average",
     "compare",
     "diff",
-    "errors",
     "explore_fragments",
     "explore_range",
     "explore_tiles",
-    "plain_runs",
+    "findings",
+    "measure",
     "review",
     "suspects",
-    "timings",
-    "transcript",
 ]
 
 
@@ -49,8 +48,8 @@ def compare(scores: Sequence[float]) -> Markdown:
     return tables.results(f"{len(given.k)} scores", given, ["corrected", *letters])
 
 
-def transcript(*runs: str) -> recording.Transcript:
-    return recording.transcript(LESSON, *runs)
+def findings(version: str, keys: int, value: float) -> list[Finding]:
+    return kernels.attend(version, inputs.level(*grading.as_level((keys, value))))[0].findings
 
 
 def review() -> Markdown:

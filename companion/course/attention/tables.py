@@ -1,17 +1,14 @@
-"""Lesson 12's tables: what its kernels give on the emulator, and what they gave on a GPU."""
+"""Lesson 12's tables: the values and counts of its kernels, on the emulator."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from typing import NamedTuple
 
-import numpy as np
-
-from companion.course.attention.inputs import Inputs, led_by
-from companion.course.attention.kernels import VERSIONS, first_result
-from companion.course.attention.on_a_gpu import LEADS, LEVEL, TIMED_KEYS
+from companion.course.attention.inputs import QUERIES, Inputs, ordinary
+from companion.course.attention.kernels import VERSIONS, attend, error, first_result
 from companion.course.figures import EMULATED
 from companion.course.reading import Markdown, table
-from companion.course.recording import label, recorded
 
-LESSON = "attention"
+SHORT, LONG = 256, 2048  # keys
 
 
 def results(title: str, inputs: Inputs, versions: Iterable[str]) -> Markdown:
@@ -19,31 +16,24 @@ def results(title: str, inputs: Inputs, versions: Iterable[str]) -> Markdown:
     return table(["Input", *got], [[title, *(f"{x:.4g}" for x in got.values())]], EMULATED)
 
 
-def _row(title: str, want: float, got: Mapping[str, str]) -> list[str]:
-    return [title, f"{want:.4g}", *(f"{float(x):.4g}" for x in got.values())]
+class Measured(NamedTuple):
+    errors: tuple[float, float]  # on the short input, and on the long
+    instructions: int  # on the short
+    registers: int
 
 
-def plain_runs() -> Markdown:
-    level, led = recorded(LESSON)["level"], recorded(LESSON)["led"]
-    rows = [_row(f"{n:,} values of {x}", x, level[f"{n}, {x}"]) for n, x in LEVEL]
-    rows += [_row(f"A lead of {x}", led_by(x).expected()[0, 0], led[str(x)]) for x in LEADS]
-    return table(["Input", "should be", *VERSIONS], rows, label(LESSON))
+def measured(version: str) -> Measured:
+    short, long = (ordinary(keys, QUERIES) for keys in (SHORT, LONG))
+    run, out = attend(version, short)
+    errors = short.error_of(out), error(version, long)
+    return Measured(errors, run.counts.instructions, VERSIONS[version].load().registers)
 
 
-def errors() -> Markdown:
-    rows = [
-        [f"{int(keys):,} keys", *(f"{error:.2g}" for error in each.values())]
-        for keys, each in recorded(LESSON)["errors"].items()
-    ]
-    return table(["Error on random inputs", *VERSIONS], rows, label(LESSON))
-
-
-def timings() -> Markdown:
-    times_us = recorded(LESSON)["times_us"]
-    rows = [
-        [f"{int(queries):,} queries", *(f"{np.median(times):.1f} µs" for times in each.values())]
-        for queries, each in times_us.items()
-    ]
-    spread = max(np.ptp(x) / np.median(x) for each in times_us.values() for x in each.values())
-    source = f"{label(LESSON)}; medians of rounds that differ by at most {spread:.1%}"
-    return table([f"With {TIMED_KEYS:,} keys", *VERSIONS], rows, source)
+def measure() -> Markdown:
+    rows = []
+    for version in VERSIONS:
+        errors, instructions, registers = measured(version)
+        rows.append([version, *(f"{x:.5f}" for x in errors), f"{instructions:,}", str(registers)])
+    errors_at = (f"error, {keys:,} keys" for keys in (SHORT, LONG))
+    heads = ["Version", *errors_at, f"PTX instructions, {SHORT} keys", "registers"]
+    return table(heads, rows, EMULATED)
