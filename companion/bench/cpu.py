@@ -12,7 +12,7 @@ from numba import prange
 from companion.bench.results import Ceilings
 from companion.bench.rig import importable
 from companion.hardware.cpu import compiled, threaded
-from companion.hardware.timing import Call, Times, race_on_cpu
+from companion.hardware.timing import Call, Times, time_on_cpu
 from companion.hardware.vector import VECTOR_BYTES, fma, lanes, load, splat, sum_lanes, zeros
 
 READ_BYTES = 384 << 20  # well beyond a laptop's last cache
@@ -81,8 +81,8 @@ class CpuRig:
     def share(self, peer: str, array: np.ndarray) -> Any:
         return self.peers[peer].asarray(array)
 
-    def race(self, calls: Mapping[str, Call], rounds: int) -> Times:
-        return race_on_cpu(calls, rounds, self._threads)
+    def time_in_turns(self, calls: Mapping[str, Call], rounds: int) -> Times:
+        return time_on_cpu(calls, rounds, self._threads)
 
     def finish(self) -> None:
         pass
@@ -100,6 +100,6 @@ class CpuRig:
         if self._threads > 1:
             calls["read"] = lambda: on_each_thread(shares, True)
             calls["compute"] = lambda: on_each_thread(shares, False)
-        best_s = {name: min(times) / 1e6 for name, times in self.race(calls, 9).items()}
+        best_s = {name: min(times) / 1e6 for name, times in self.time_in_turns(calls, 9).items()}
         flops = self._threads * ROUNDS_OF_ARITHMETIC * CHAINS * 2 * VECTOR_BYTES // 4
         return Ceilings(self.threads, shares.nbytes / best_s["read"], flops / best_s["compute"])

@@ -112,7 +112,7 @@ class GpuRig:
             library.as_tensor(array, device="cuda") if peer == "PyTorch" else library.asarray(array)
         )
 
-    def race(self, calls: Mapping[str, Call], rounds: int) -> Times:
+    def time_in_turns(self, calls: Mapping[str, Call], rounds: int) -> Times:
         return alternate({name: self._timer(name, call) for name, call in calls.items()}, rounds)
 
     def _timer(self, name: str, call: Call) -> Callable[[], float]:
@@ -151,6 +151,6 @@ class GpuRig:
             "read": partial(read_memory[blocks, THREADS, self.stream], values),
             "compute": partial(multiply_and_add[blocks, THREADS, self.stream], values),
         }
-        best_s = {name: min(times) / 1e6 for name, times in self.race(calls, 9).items()}
+        best_s = {name: min(times) / 1e6 for name, times in self.time_in_turns(calls, 9).items()}
         flops = 2 * blocks * THREADS * CHAINS * UNROLLED * ROUNDS_OF_ARITHMETIC
         return Ceilings(None, READ_BYTES / best_s["read"], flops / best_s["compute"])

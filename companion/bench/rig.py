@@ -11,7 +11,7 @@ import numpy as np
 
 from companion.bench.results import Ceilings, Measurement
 from companion.bench.schema import MAX_ROUNDS
-from companion.hardware.timing import Call, Times, alternate, race_on_cpu
+from companion.hardware.timing import Call, Times, alternate, time_on_cpu
 
 LIMIT = "the limit"
 CHECKED = "tuned, checked"  # a contender that waits for the GPU, which a graph cannot record
@@ -36,7 +36,7 @@ class Rig(Protocol):
     def share(self, peer: str, array: Any) -> Any:
         """The same memory, as that library's kind of array."""
 
-    def race(self, calls: Mapping[str, Call], rounds: int) -> Times: ...
+    def time_in_turns(self, calls: Mapping[str, Call], rounds: int) -> Times: ...
 
     def finish(self) -> None:
         """Wait for the device."""
@@ -83,9 +83,9 @@ def measure(rig: Rig, topic: str, name: str, case: Case, rounds: int) -> Measure
         times = alternate(case.timers, rounds)
     elif case.by_wall_clock and rig.device == "gpu":
         waited = {who: partial(_and_wait, rig, call) for who, call in case.contenders.items()}
-        times = race_on_cpu(waited, rounds)
+        times = time_on_cpu(waited, rounds)
     else:
-        times = rig.race(case.contenders, rounds)
+        times = rig.time_in_turns(case.contenders, rounds)
     if case.limit_us:
         times[LIMIT], target, against = [case.limit_us] * rounds, 1, LIMIT
     return Measurement(

@@ -59,7 +59,7 @@ def _commit() -> str | None:
 def _run_on(rig: Rig, topics: Sequence[str]) -> Run:
     if "wall-clock" in topics and (missing := wall_clock.missing_peer(rig)):
         if len(topics) == 1:
-            raise RuntimeError(f"the wall-clock cases race {missing}, which is not installed")
+            raise RuntimeError(f"the wall-clock cases need {missing}, which is not installed")
         print(f"{missing} is not installed, so the wall-clock cases are left out.", file=sys.stderr)
         topics = [topic for topic in topics if topic != "wall-clock"]
     return run_on(rig, {topic: SUITES[topic](rig.device) for topic in topics}, ROUNDS)

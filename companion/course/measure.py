@@ -18,7 +18,7 @@ from companion.bench.results import Ceilings, Measurement
 from companion.bench.rig import Rig, Suite, measure
 from companion.course.figures import MEASURED
 from companion.hardware.cuda import why_no_gpu
-from companion.hardware.timing import Call, Ratio, Times, format_time, race_on_cpu
+from companion.hardware.timing import Call, Ratio, Times, format_time, time_on_cpu
 
 T = TypeVar("T")
 BENCHMARK_ROUNDS, SUITE_ROUNDS = 16, 7
@@ -101,7 +101,7 @@ def benchmark(calls: Mapping[str, Call]) -> Timings:
     }
     with one_thread():
         for _, rounds in with_progress(steps):
-            for name, series in race_on_cpu(calls, rounds).items():
+            for name, series in time_on_cpu(calls, rounds).items():
                 times[name] += series
     return Timings(times)
 

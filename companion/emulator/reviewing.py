@@ -8,7 +8,7 @@ from typing import Any
 from companion.emulator.comparing import Side
 from companion.emulator.copies import Copies
 from companion.emulator.evidence import Outcome, Review
-from companion.hardware.timing import Ratio, format_time, race_on_cpu
+from companion.hardware.timing import Ratio, format_time, time_on_cpu
 
 Function = Callable[..., Any]
 ROUNDS = 16
@@ -43,7 +43,7 @@ def _try(
         "before": partial(before, *Copies(arguments).arguments),
         "after": partial(after, *Copies(arguments).arguments),
     }
-    times_us = race_on_cpu(calls, ROUNDS)
+    times_us = time_on_cpu(calls, ROUNDS)
     return Outcome(old, new, differences, times_us, _speed(times_us))
 
 

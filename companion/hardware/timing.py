@@ -76,7 +76,7 @@ def _burst_us(call: Call, threads: int) -> float:
     return 1e6 * statistics.median(end - start for start, end in itertools.pairwise(stamps))
 
 
-def race_on_cpu(calls: Mapping[str, Call], rounds: int, threads: int = 1) -> Times:
+def time_on_cpu(calls: Mapping[str, Call], rounds: int, threads: int = 1) -> Times:
     return alternate(
         {name: partial(_burst_us, call, threads) for name, call in calls.items()}, rounds
     )

@@ -18,7 +18,7 @@ It builds on [06 · A real model](06-real-model.ipynb) and [08 · Races](08-race
 import numpy as np
 
 from companion import llama
-from companion.course import check, race
+from companion.course import benchmark, check
 from companion.course import quantised_weights as lesson
 
 # %% [markdown] tags=["slide"]
@@ -266,7 +266,8 @@ def one_token(config, quantize=None):
 
 
 config = llama.SMOLLM2_SIZES
-race({"bfloat16": one_token(config)} | {name: one_token(config, name) for name in ("q8_0", "q4_0")})
+quantised = {name: one_token(config, name) for name in ("q8_0", "q4_0")}
+benchmark({"bfloat16": one_token(config)} | quantised)
 
 # %% [markdown] tags=["slide"]
 """

@@ -35,9 +35,11 @@ RELEASED_IDS = """
     attention.rescale attention.update attention.lane attention.row-max attention.first-verdict
     attention.overflow attention.factor attention.promise attention.underflow attention.break
     attention.tolerance attention.review attention.registers
+    patches.column-sums patches.solve patches.key-scores patches.store-keys patches.unpack
+    patches.log-sum-exp patches.short-filter patches.route patches.apply-mask patches.running-total
 """
 RELEASED_NAMES = {
-    "course": "check cuda race simulate",
+    "course": "benchmark check cuda race simulate",
     "course.start_here": """
         check_set_up explore_roofline explore_threads plot_kernels try_a_slider
     """,
@@ -55,7 +57,7 @@ RELEASED_NAMES = {
     """,
     "course.fusion_dispatch": """
         explore_gain explore_loop flag_readings llama_layer loop_diff plot_gain plot_layer
-        plot_rivals random_graph review try_fuse
+        plot_baselines plot_rivals random_graph review try_fuse
     """,
     "course.super_kernels": """
         ROWS decode_step explore_launches explore_scopes follow_up_diff new_pass old_pass op
@@ -63,10 +65,10 @@ RELEASED_NAMES = {
     """,
     "course.real_model": """
         count_switches dispatches explore_cost explore_share one_layer plot_profile plot_rivals
-        plot_switches
+        plot_baselines plot_switches
     """,
     "course.review_exam": """
-        Case checklist score show try_input
+        Case checklist marks score show try_input
     """,
     "course.races": """
         diff explore_barriers explore_schedules kernel listing plot_fixes reference review sanitizer
@@ -88,6 +90,8 @@ RELEASED_NAMES = {
         average compare diff explore_fragments explore_range explore_tiles findings measure review
         suspects
     """,
+    "course.second_exam": "Case marks score show try_input",
+    "course.own_review": "EXAMPLE changed_files checklist diff first_of",
 }
 
 
@@ -102,6 +106,6 @@ def test_no_name_has_gone(module):
 
 
 def test_each_name_that_a_lesson_uses_is_listed():
-    for source, module in zip(build.sources(), LESSONS.values(), strict=True):
+    for source, module in zip(build.sources(), [*LESSONS.values(), "own_review"], strict=True):
         used = re.findall(r'(?<!["\w-])(?:lesson|exam)\.(\w+)', source.read_text("utf-8"))
         assert set(used) <= set(RELEASED_NAMES[f"course.{module}"].split())

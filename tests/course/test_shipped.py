@@ -48,7 +48,7 @@ def test_part_two_runs_and_can_be_passed_as_on_a_mac(tmp_path):
     check = "from companion.hardware import cuda; assert not cuda.CAN_COMPILE"
     subprocess.run([python, "-c", check], check=True)
     chosen = "races or traffic or offsets or quant or attention or explore_lookup"
-    chosen += " or explore_tiles or explore_fragments or explore_range"
+    chosen += " or explore_tiles or explore_fragments or explore_range or second"
     command = [python, "-m", "pytest", "-q", "-n", "0", "tests/course", "-k", chosen]
     inside = os.environ | {"VIRTUAL_ENV": str(tmp_path)}  # or IPython adds the other's packages
     done = subprocess.run(command, cwd=PACKAGE.parent, env=inside, capture_output=True, text=True)

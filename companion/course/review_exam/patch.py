@@ -89,6 +89,8 @@ class Rig(Generic[Outcome]):
         case = {}
         for name, field in self.fields.items():
             value = given.get(name, field.default)
+            if isinstance(value, float) and value.is_integer() and not field.accepts(value):
+                value = int(value) if field.accepts(int(value)) else value  # as from 2**31 / 1024
             if value is REQUIRED or not field.accepts(value):
                 found = "missing" if value is REQUIRED else quoted(value)
                 raise InvalidCase(f"`{name}` is {found}; it must be {field.allowed}.")

@@ -44,7 +44,7 @@ KEY = {
         "The scale also kept the float16 sums small. Without it they are √`size` times as large, "
         "so they overflow at 65,504 on inputs that the old kernel handled. Scaling an infinity in "
         "float32 comes too late. The author's values are all far too small to show it.",
-        None,
+        "Break",
         Origin(
             LLAMA_CPP,
             17875,
@@ -83,7 +83,7 @@ KEY = {
         "The sum so far is rescaled whenever the maximum rises, and no exponent is ever positive. "
         "An online softmax can compute −∞ − (−∞), which is NaN, when a whole tile is ruled out. "
         "This one cannot, because its maximum starts from a finite number.",
-        None,
+        "Explore",
         Origin(
             FLAG_GEMS,
             360,

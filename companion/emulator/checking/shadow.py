@@ -110,7 +110,7 @@ def _distance(record: int, me: _Observer) -> int:
 
 
 @inlined
-def _rival(pages: np.ndarray, page: int, at: int, own: int, me: _Observer) -> int:
+def _conflicting_access(pages: np.ndarray, page: int, at: int, own: int, me: _Observer) -> int:
     """A record of that granule which may race with `own`, or 0."""
     for slot in range(SLOTS):
         record = pages[page, at, slot]
@@ -208,9 +208,9 @@ def check(
                 page = directory[entry, other_set]
                 if not page or listed_sets >> other_set & 1 or (page == own_page and not is_new):
                     continue
-                rival = _rival(pages, page, at, own, me)
-                if rival:
-                    conflicts[count, 0], conflicts[count, 1] = i, rival
+                earlier = _conflicting_access(pages, page, at, own, me)
+                if earlier:
+                    conflicts[count, 0], conflicts[count, 1] = i, earlier
                     count += 1
                     listed_sets |= 1 << other_set
             _remember(pages, own_page, at, own, me, is_new or kind == OBSERVING_ATOMIC)
