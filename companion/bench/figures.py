@@ -13,6 +13,7 @@ from companion.hardware.timing import format_time
 from companion.resources import PACKAGE
 
 PAGE, HEADING = PACKAGE.parent / "docs/performance.md", "## Figures\n"
+SHOWN_WHOLE = "wall-clock", "quantised"
 RECORDINGS = [
     (topic, device)
     for topic in SUITES
@@ -25,7 +26,7 @@ def _is_shown(each: Measurement) -> bool:
     if not each.baseline:
         return False
     is_loss = is_peer(each.baseline) and each.ratio(each.baseline).high < 0.9
-    return bool(each.target or is_loss or each.topic == "wall-clock")
+    return bool(each.target or is_loss or each.topic in SHOWN_WHOLE)
 
 
 def _rows(run: Run) -> Iterator[list[str]]:
