@@ -14,13 +14,11 @@ from typing import NamedTuple
 
 from companion.bench.report import printable
 
-_MONTH = "(jan|feb|mar|march|apr|april|may|june?|july?|aug|august|sept?|oct|nov|dec)"
-# What a spreadsheet would take for a formula, or rewrite as a date or another number.
-_NOT_TEXT = re.compile(
-    r"\s*[=+\-@＝＋－＠].*|[\t'].*|0\d+|\d{12,}|\d+(e\d+|([-/.:, ]\d+)+)"
-    rf"|\d+[- ]{_MONTH}|{_MONTH}[- ]\d+",
-    re.IGNORECASE | re.DOTALL,
-)
+_MONTHS = "january february march april may june july august september october november december"
+# The only words that a spreadsheet reads as part of a number, a date or a time.
+_NUMERIC_WORDS = {*_MONTHS.split(), *(x[:3] for x in _MONTHS.split()), "sept", "am", "pm", "e", "t"}
+_FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t']")
+_KEPT_NUMBER = re.compile(r"0|[1-9][0-9]{0,10}")  # such as a student's, which is shown as it is
 
 
 class Row(NamedTuple):
@@ -29,9 +27,18 @@ class Row(NamedTuple):
     notes: Sequence[str]
 
 
+def _would_change(text: str) -> bool:
+    """Whether a spreadsheet would take it for a formula, a truth value, a date or a number."""
+    if _FORMULA.match(text) or text.strip().lower() in ("true", "false"):
+        return True
+    words = set(re.findall(r"[^\W\d]+", text.lower()))
+    is_numeric = any(map(str.isdigit, text)) and words <= _NUMERIC_WORDS
+    return is_numeric and not _KEPT_NUMBER.fullmatch(text)
+
+
 def _as_text(text: str) -> str:
     text = "\t".join(map(printable, text.split("\t")))
-    return "'" * bool(_NOT_TEXT.fullmatch(text)) + text
+    return "'" * _would_change(text) + text
 
 
 def _width(text: str) -> int:

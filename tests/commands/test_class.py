@@ -73,6 +73,7 @@ def test_a_name_sends_no_code_to_the_terminal(tmp_path, progress, capsys):
             ["=1+1", "+1", "-1", "@SUM(A1)", "\t=1", " =1", "007", "3-7", "1e5", "mar-1", "1 May"],
             "'",
         ),
+        (["$5", "(3)", "50%", "12 PM", "March 3, 2020", "2 September", "TRUE"], "'"),
         (["ana", "mark", "april", "jan", "1234", "s007", 'a,"b";=1', "李"], ""),
     ],
 )
