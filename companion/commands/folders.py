@@ -5,7 +5,7 @@ import json
 import os.path
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +17,8 @@ Cells = list[dict[str, Any]]
 
 LESSONS_FOLDER = "kernel-review-lessons"  # in a learner's home
 MOST_BYTES = 200 << 20  # of a notebook; a lesson with all its pictures is under 5 MiB
+# How `Feedback` begins. An exam only ever notes an answer, so its marks are not in there.
+DONE, NOT_YET = ("Passed. ", "Noted. "), "Not yet. "
 _CHECK = re.compile(r"""^check\(\s*["']([\w.-]+)["']""", re.MULTILINE)
 _SOLVED = "nbval-check-output"  # the tag of a check in a solved notebook, wherever it is moved
 
@@ -90,6 +92,21 @@ def tasks_in(cell: dict[str, Any]) -> list[str]:
 
 def is_solved(cell: dict[str, Any]) -> bool:
     return _SOLVED in cell.get("metadata", {}).get("tags", [])
+
+
+def saved_feedback(cells: Cells) -> Iterator[tuple[str, str]]:
+    """The id of each task that a cell checks, once with no feedback and once with each saved."""
+    for cell in cells:
+        if is_solved(cell):
+            continue
+        ids = tasks_in(cell)
+        yield from ((task, "") for task in ids)
+        for output in cell.get("outputs", []):
+            task = output.get("metadata", {}).get("kernel-review", {}).get("task")
+            if ids and output["output_type"] == "execute_result":  # as release 0.1 saved it
+                task = ids[-1]
+            if task:
+                yield str(task), "".join(output["data"].get("text/plain", ""))
 
 
 @cache

@@ -1,5 +1,6 @@
 """`kernel-review grade`: run each learner's saved answers again, and mark them."""
 
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -9,7 +10,18 @@ from threading import Event
 import psutil
 
 from companion.bench.report import printable
-from companion.commands.folders import Cells, is_solved, lessons, named, notebooks_in, read, source
+from companion.commands.folders import (
+    DONE,
+    Cells,
+    Unreadable,
+    is_solved,
+    lessons,
+    named,
+    notebooks_in,
+    read,
+    saved_feedback,
+    source,
+)
 from companion.commands.table import Row, Table
 from companion.course.marking.scale import most_marks
 from companion.course.marking.sheet import Lesson, Sheet
@@ -21,6 +33,10 @@ BYTES_A_WORKER = 3 << 29
 
 def _code(cells: Cells) -> tuple[list[str], bool]:
     return [*map(source, cells)], any(map(is_solved, cells))
+
+
+def _done(cells: Cells) -> set[str]:
+    return {task for task, feedback in saved_feedback(cells) if feedback.startswith(DONE)}
 
 
 def _fill(sheet: Sheet, folder: Path) -> list[str]:
@@ -37,6 +53,8 @@ def _fill(sheet: Sheet, folder: Path) -> list[str]:
                 raise ValueError("it is a solved copy")
             sheet.add(path, cells)
             copied += [path.name] * solved
+            with contextlib.suppress(Unreadable):  # damaged outputs cost no marks
+                sheet.seen_done |= read(path, _done)
         except ValueError as error:
             notes.append(f"{path.name} was not marked: {error}")
     if copied:

@@ -2,43 +2,26 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from companion.bench.report import printable
-from companion.commands.folders import MOST_BYTES as MOST_BYTES
 from companion.commands.folders import (
-    Cells,
+    DONE,
+    NOT_YET,
     Unreadable,
-    is_solved,
     lessons,
     named,
     notebooks_in,
     read,
-    tasks_in,
+    saved_feedback,
 )
+from companion.commands.folders import MOST_BYTES as MOST_BYTES
 from companion.commands.table import Row, Table
 
 Checks = list[tuple[str, str]]
 
 MOST_STUCK_TASKS, MOST_STUCK_NAMES = 10, 6  # that are shown
-# How `Feedback` begins. An exam only ever notes an answer, so its marks cannot show here.
-_DONE, _NOT_YET = ("Passed. ", "Noted. "), "Not yet. "
-
-
-def _checks(cells: Cells) -> Iterator[tuple[str, str]]:
-    """The id of each task that a cell checks, once with no feedback and once with each saved."""
-    for cell in cells:
-        if is_solved(cell):
-            continue
-        ids = tasks_in(cell)
-        yield from ((task, "") for task in ids)
-        for output in cell["outputs"]:
-            task = output.get("metadata", {}).get("kernel-review", {}).get("task")
-            if ids and output["output_type"] == "execute_result":  # as release 0.1 saved it
-                task = ids[-1]
-            if task:
-                yield str(task), "".join(output["data"].get("text/plain", ""))
 
 
 def _saved_checks(folder: Path) -> tuple[Checks, list[str]]:
@@ -50,7 +33,7 @@ def _saved_checks(folder: Path) -> tuple[Checks, list[str]]:
     checks, notes = [], []
     for path in notebooks:
         try:
-            checks += read(path, lambda cells: list(_checks(cells)))
+            checks += read(path, lambda cells: list(saved_feedback(cells)))
         except Unreadable as cause:
             notes.append(f"{path.name} was not counted: {cause}")
     return checks, notes
@@ -59,8 +42,8 @@ def _saved_checks(folder: Path) -> tuple[Checks, list[str]]:
 def _standing(checks: Checks) -> tuple[set[str], list[str]]:
     """The tasks that are done in any copy, and in the course's order the others that fail."""
     tasks = [task for lesson in lessons().values() for task in lesson]
-    done = {task for task, feedback in checks if feedback.startswith(_DONE)}.intersection(tasks)
-    failing = {task for task, feedback in checks if feedback.startswith(_NOT_YET)} - done
+    done = {task for task, feedback in checks if feedback.startswith(DONE)}.intersection(tasks)
+    failing = {task for task, feedback in checks if feedback.startswith(NOT_YET)} - done
     return done, [task for task in tasks if task in failing]
 
 

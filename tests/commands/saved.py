@@ -24,6 +24,12 @@ def save(path, *changes, lesson=None, first=()):
     path.write_text(json.dumps(notebook, indent=1), "utf-8")
 
 
+def write(path, *cells):
+    """A notebook of only those cells."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(json.dumps({"cells": [*map(code_cell, cells)]}), "utf-8")
+
+
 def rows(path):
     """By the folder's name, and then by the first two characters of a column's heading."""
     with path.open(encoding="utf-8-sig", newline="") as file:

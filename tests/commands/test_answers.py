@@ -23,7 +23,7 @@ def value_of(answer):
     names = {}
     for step in answer.steps:
         exec(step.text, names)
-    return eval(answer.arguments.text, names)
+    return eval(answer.last.text, names)
 
 
 FORMS = [
@@ -74,7 +74,9 @@ def test_an_answer_has_the_value_that_run_all_gives_it(lines):
         ["x = 3\ncheck('t', x)", "x = 4"],
         ["from math import *", "x = isqrt(9)", "check('t', x)"],
         ["%%time\r\nx = 3", "!ls\n%matplotlib inline", "course.check('t', x);"],
-        ["%time x = 3", "if True:\n    reply = check('t', x)"],
+        ["%time x = 3", "reply = check('t', x)"],
+        ["if True:\n    %time y = 1", "x = %time y + 2", "check('t', x)"],
+        ["y = [3, 4]", "print(y.pop())", "x = sum(y)", "check('t', x)"],
         ["x = 3", "x = = 4", "while True: pass", "input()", "check('t', x)"],
         ["x = 3", "def check(*_): 1 / 0", "check('t', x)"],
         ["x = 0", "def f():\n    global x\n    x += 3", "f()", "check('t', x)"],
@@ -98,6 +100,7 @@ def code_cells(path):
 def test_no_solution_needs_a_benchmark_a_widget_or_the_model(lesson):
     notebook = Notebook(code_cells(NOTEBOOKS / "solutions" / lesson.name))
     assert not notebook.invalid_cells
+    assert not list(notebook.indirect_answers())
     answers = [notebook.answer(check, place) for place, check in notebook.checks]
     assert [answer.task for answer in answers] == lessons()[lesson]
     needed = "\n".join(step.text for answer in answers for step in answer.steps)

@@ -16,7 +16,7 @@ from companion.commands.start import copy_lessons
 from companion.course.marking import supervisor
 from companion.course.marking.scale import most_marks
 from companion.resources import NOTEBOOKS
-from tests.commands.saved import EXAM, RACES, START, rows, save
+from tests.commands.saved import EXAM, RACES, START, rows, save, write
 
 BYTES = "bytes_moved = ...", "bytes_moved = 12_000"
 INDEX = "index = ...", "index = 23"
@@ -118,7 +118,47 @@ bytes_moved = print('{"marks": 1, "problem": null}', "Passed. Yes.") or 5
         shown = {"text/plain": "Passed. Yes."}
         cell["outputs"] = [{"output_type": "display_data", "data": shown, "metadata": label}]
     path.write_text(json.dumps(notebook))
-    assert grade("eve")["eve"]["total"] == "1"
+    row = grade("eve")["eve"]
+    assert row["total"] == "1"
+    assert "done by the saved feedback, but not when run again: start.floor;" in row["notes"]
+
+
+def test_a_check_counts_however_it_is_called(tmp_path, grade):
+    write(
+        tmp_path / "ana/mine.ipynb",
+        "from companion.course import check, check as c",
+        "task = 'start.bytes'\ncheck(task, 12_000)",
+        "for name, n in ('idle-threads', 24), ('read-cuda', 22):\n    check(f'start.{name}', n)",
+        "def go():\n    said = 'cannot tell'\n    print(check('start.claim', said))",
+        "def again(): go()",
+        "again()",
+        "c('races.pointer', 861)",
+        "for guess in 3, 4, 5:\n    check('races.blocks', guess)",
+        "for guess in range(100):\n    check('offsets.lanes', guess)",  # 72, long before the end
+        "check('offsets.first-batch', 274)" + "\ncheck('offsets.first-batch', 0)" * 3,
+        "if False:\n    check('offsets.first-batch', 274)",
+    )
+    write(
+        tmp_path / "ana" / EXAM,
+        "check('exam.block-height', 'request changes', None)",
+        "print(check('exam.block-height', 'approve', None))",  # 2
+        "for each in 'approve', 'request changes':\n    check('exam.gate', each, None)",  # -1
+        "check('exam.reach', 'reject', None)",
+    )
+    row = grade("ana")["ana"]
+    assert [row[x] for x in ("00", "07", "08", "10")] == ["3", "1", "2", "0"]
+    assert "only the last of its 4 checks of offsets.first-batch were marked" in row["notes"]
+    assert "exam.reach: the exam does not accept it: `'reject'` is not one of" in row["notes"]
+
+
+def test_a_statement_that_takes_too_much_memory_is_stopped(tmp_path, grade, monkeypatch):
+    monkeypatch.setattr(supervisor, "MOST_MEMORY_BYTES", 1 << 30)
+    monkeypatch.setattr(supervisor, "STATEMENT_CLOCK_S", 20)
+    hoard = "import time\nidle_threads = [b'x' * 2**30, time.sleep(999)]"
+    save(tmp_path / "ana" / START, BYTES, idle(hoard), INDEX)
+    row = grade("ana")["ana"]
+    assert row["00"] == "2"
+    assert re.search(r"start.idle-threads: code cell \d+ took more than 1 GB of mem", row["notes"])
 
 
 def test_untouched_lessons_and_solutions_earn_nothing_and_start_nothing(tmp_path, grade, no_worker):
@@ -165,7 +205,7 @@ def test_the_solutions_earn_full_marks(grade):
 @pytest.mark.parametrize(
     ("change", "note"),
     [
-        ((FLOOR_STUB, "while True: pass"), "start.floor: its code was still running after 10 s"),
+        ((FLOOR_STUB, "while True: pass"), "start.floor: its code was still running after 8 s"),
         ((FLOOR_STUB, "import os; return os.abort()"), "start.floor: its code crashed"),
         (idle("import os\nidle_threads = os._exit(0)"), "crashed or ended its process"),
         (idle("import shutil\nidle_threads = shutil.rmtree('../home') + 1"), "raised"),
@@ -177,6 +217,7 @@ def test_the_solutions_earn_full_marks(grade):
 )
 def test_what_stops_one_answer_spares_the_next(tmp_path, grade, monkeypatch, change, note):
     monkeypatch.setattr(supervisor, "STATEMENT_CLOCK_S", 5)
+    monkeypatch.setattr(supervisor, "FUNCTION_S", 8)
     save(tmp_path / "ana" / START, BYTES, change, INDEX)
     save(tmp_path / "bo" / START, BYTES, FLOOR, INDEX)
     (tmp_path / "bo/random.py").write_text("raise SystemExit")

@@ -19,14 +19,16 @@ class Step(NamedTuple):
 
 
 class Answer(NamedTuple):
-    task: str
+    """With a task, `last` is the tuple that it is given. With none, `last` may call `check`."""
+
+    task: str | None
     steps: tuple[Step, ...]
-    arguments: Step
+    last: Step
 
     @property
-    def code(self) -> tuple[str, ...]:
+    def code(self) -> tuple[str | None, ...]:
         """What decides its marks, wherever its cells are."""
-        return self.task, *(step.text for step in (*self.steps, self.arguments))
+        return self.task, *(step.text for step in (*self.steps, self.last))
 
 
 def _reached(names: Iterable[str], links: Mapping[str, Iterable[str]]) -> set[str]:
@@ -49,7 +51,7 @@ def _changes(program: Sequence[Statement]) -> Iterator[set[str]]:
     links: dict[str, set[str]] = {}  # from a name to those that it can reach
     for each in program:
         used: set[str] = set()
-        if each.calls not in showing and not each.is_definition:
+        if not (each.calls in showing or each.is_definition or each.check):
             used = _reached(each.reads | each.reads_later, links) - fixed
         # A bare call to a module, as in `random.seed(0)`, can be there only to change it.
         yield used | each.sets | each.alters | {x for x in modules - showing if x == each.calls}
@@ -79,11 +81,7 @@ class Notebook:
         self.cells = [number for number, _ in placed]
         self.statements = [each for _, each in placed]
         self.end = len(placed)
-        self.checks = [
-            (place + 1, check)
-            for place, each in enumerate(self.statements)
-            for check in each.checks
-        ]
+        self.checks = [(place + 1, x.check) for place, x in enumerate(self.statements) if x.check]
         self.first_set: dict[str, int] = {}
         for place, each in enumerate(self.statements):
             for name in each.sets | each.alters if each.is_definition else each.sets:
@@ -130,6 +128,9 @@ class Notebook:
                 wanted += [(x, time) for x in sorted(each.reads_later - its_own) for time in times]
         return moved + sorted(kept)
 
+    def _steps(self, places: Iterable[int]) -> tuple[Step, ...]:
+        return tuple(Step(self.cells[x], self.statements[x].text) for x in places)
+
     def answer(self, check: Check, place: int, required: int | None = None) -> Answer | None:
         """What `check` would be given at that place. None, if a part of it is still blank.
 
@@ -140,5 +141,21 @@ class Notebook:
             setters = [self.statements[x] for x in places if name in self.statements[x].sets]
             if setters and setters[-1].is_blank:
                 return None
-        steps = tuple(Step(self.cells[x], self.statements[x].text) for x in places)
-        return Answer(check.task, steps, Step(self.cells[place - 1], check.arguments))
+        return Answer(check.task, self._steps(places), Step(self.cells[place - 1], check.arguments))
+
+    def indirect_answers(self) -> Iterator[tuple[int, Answer]]:
+        """Each statement that may call `check` in another way, as from a loop or a function.
+
+        Only running it tells which tasks it checks, if any.
+        """
+        callers: set[str] = set()  # the names that lead to `check`
+        for place, each in enumerate(self.statements):
+            callers |= each.aliases_of_check
+            if each.check or not (each.names_check or callers & (each.reads | each.reads_later)):
+                continue
+            if each.is_definition or each.reads_later:
+                callers |= each.sets
+            if not each.is_definition:
+                its_own = {x for x in each.sets if self.first_set[x] == place}
+                places = self._slice((each.reads | each.reads_later) - its_own, place, set())
+                yield place + 1, Answer(None, self._steps(places), *self._steps([place]))

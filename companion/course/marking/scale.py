@@ -9,6 +9,8 @@ from companion.course.guard import why_stopped
 from companion.course.review_exam.grading import FULL, Question, mark
 from companion.emulator.routes.triton_text import NO_TRITON
 
+MOST_TRIES = 3  # of one task in one notebook, or in one loop; the last ones are marked
+
 
 @cache
 def is_exam(task_id: str) -> bool:
@@ -19,11 +21,16 @@ def most_marks(task_id: str) -> int:
     return FULL if is_exam(task_id) else 1
 
 
+def most_tries(task_id: str) -> int:
+    """An exam takes one verdict, or a call with each would be sure of the marks."""
+    return 1 if is_exam(task_id) else MOST_TRIES
+
+
 def marks_for(task_id: str, answers: tuple[Any, ...]) -> tuple[int, str | None]:
-    """The marks, and the reason if the learner's code was stopped or has no compiler here."""
+    """The marks, and the reason if the answer could not be judged."""
     if isinstance(question := tasks()[task_id], Question):
         if isinstance(entry := question.read(*answers), Feedback):
-            return 0, None
+            return 0, f"the exam does not accept it: {entry.message}"
         return mark(question.patch.name, entry, question.rules)[0], None
     feedback = check(task_id, *answers)
     if feedback.status in (Status.PASSED, Status.NOTED):

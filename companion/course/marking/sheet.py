@@ -1,15 +1,17 @@
 """One learner's marks: which of their answers are run, and which result counts."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from threading import Event
 
 from companion.course.marking import supervisor
 from companion.course.marking.answers import Answer, Notebook
-from companion.course.marking.scale import is_exam
+from companion.course.marking.scale import MOST_TRIES, is_exam, most_tries
 from companion.course.marking.statements import Check
 
-MOST_TRIES = 3  # of one task in one notebook; the last ones are run
 MOST_CHARACTERS, MOST_STATEMENTS = 1_000_000, 2000  # of a notebook's code; a lesson has under 200
 
 
@@ -39,11 +41,26 @@ def _tries(notebook: Notebook, lesson: Lesson, task: str) -> list[tuple[int, Che
         check = lesson.checks[task]
         is_there = check.reads <= notebook.first_set.keys() and lesson.has_own_variables(check)
         return [(notebook.end, check)] * is_there
-    if not is_exam(task):
-        return tries[-MOST_TRIES:]
-    # As when an exam is handed in: the last call, with the last values of its variables.
-    place, check = tries[-1]
-    return [(notebook.end if lesson.has_own_variables(check) else place, check)]
+    return tries[-most_tries(task) :]
+
+
+def _answer(notebook: Notebook, lesson: Lesson, check: Check, place: int) -> Answer | None:
+    if not is_exam(check.task):
+        return notebook.answer(check, place)
+    # As when an exam is handed in: the last values of its variables, and only a verdict is needed.
+    return notebook.answer(check, notebook.end if lesson.has_own_variables(check) else place, 1)
+
+
+def _answers(notebook: Notebook, lessons: Iterable[Lesson]) -> list[Answer]:
+    """In the order of their places."""
+    placed = list(notebook.indirect_answers())
+    for lesson in lessons:
+        for task in lesson.checks:
+            for place, check in _tries(notebook, lesson, task):
+                answer = _answer(notebook, lesson, check, place)
+                if answer and not lesson.is_untouched(answer):
+                    placed.append((place, answer))
+    return [answer for _, answer in sorted(placed, key=lambda each: each[0])]
 
 
 class Sheet:
@@ -53,9 +70,10 @@ class Sheet:
         self.lessons = lessons  # by the names of their files
         self.answers: dict[Path, list[Answer]] = {}
         self.found: set[str] = set()  # the lessons of which there is a copy
-        self._results: list[tuple[Path, str, supervisor.Result]] = []
+        self.seen_done: set[str] = set()  # the tasks that saved feedback says are done
+        self._results: list[tuple[Path, supervisor.Result]] = []
         self._notes: list[str] = []
-        self._taken: set[object] = set()
+        self._taken: set[object] = set()  # the code of each answer; copies repeat most
 
     def add(self, path: Path, cells: Sequence[str]) -> None:
         """Of several copies, add first the one whose exam answers should count."""
@@ -64,62 +82,66 @@ class Sheet:
         bare = Notebook(cells[:MOST_STATEMENTS])
         if max(len(cells), bare.end) > MOST_STATEMENTS:
             raise ValueError(f"it has more than {MOST_STATEMENTS:,} cells or statements")
-        checked = {check.task for _, check in bare.checks}
+        quoted = {text for cell in cells for text in re.split("['\"]", cell)}
         held = {
             name: lesson
             for name, lesson in self.lessons.items()
-            if name == path.name.lower() or checked & lesson.checks.keys()
+            if name == path.name.lower() or quoted & lesson.checks.keys()
         }
+        if not held:
+            return
         self.found.update(held)
-        for lesson in held.values():
-            for answer in self._new_answers(Notebook(cells, lesson.imports), lesson):
+        notebook = Notebook(cells, [each for lesson in held.values() for each in lesson.imports])
+        for answer in _answers(notebook, held.values()):
+            if answer.code not in self._taken:
+                self._taken.add(answer.code)
                 self.answers.setdefault(path, []).append(answer)
-        if held:
-            self._notes += [f"{path.name}: {fault}" for fault in self._faults(path, bare)]
-
-    def _new_answers(self, notebook: Notebook, lesson: Lesson) -> Iterator[Answer]:
-        for task in lesson.checks:
-            for place, check in _tries(notebook, lesson, task):
-                answer = notebook.answer(check, place, required=1 if is_exam(task) else None)
-                if answer and not lesson.is_untouched(answer):
-                    # An exam takes one verdict, or a copy for each would be sure of the marks.
-                    key = task if is_exam(task) else answer.code
-                    if key not in self._taken:
-                        self._taken.add(key)
-                        yield answer
+        self._notes += [f"{path.name}: {fault}" for fault in self._faults(path, bare)]
 
     def _faults(self, path: Path, notebook: Notebook) -> Iterator[str]:
         """Those that show without running anything."""
         for cell in notebook.invalid_cells:
             yield f"code cell {cell} has a syntax error"
-        run = {step.text for answer in self.answers.get(path, []) for step in answer.steps}
+        for task, calls in Counter(check.task for _, check in notebook.checks).items():
+            if calls > MOST_TRIES:
+                yield f"only the last of its {calls} checks of {task} were marked"
+        run = {text for answer in self.answers.get(path, []) for text in answer.code}
         for cell, each in zip(notebook.cells, notebook.statements, strict=True):
             if each.is_endless and each.text not in run:
                 yield f"code cell {cell} has an endless loop, which no answer needs; it was not run"
 
     def run(self, cancelled: Event) -> None:
         """A folder's notebooks share a process, which takes longer to start than most checks."""
-        for folder in {path.parent for path in self.answers}:
-            given = [(x, y) for x in self.answers if x.parent == folder for y in self.answers[x]]
-            results = supervisor.run([answer for _, answer in given], folder, cancelled)
-            for (path, answer), result in zip(given, results, strict=True):
-                self._results.append((path, answer.task, result))
+        given = [(path, answer) for path, answers in self.answers.items() for answer in answers]
+        for folder, group in groupby(given, key=lambda each: each[0].parent):
+            paths, answers = zip(*group, strict=True)
+            self._results += zip(paths, supervisor.run(answers, folder, cancelled), strict=True)
 
     @property
     def marks(self) -> dict[str, int]:
-        """For each task that was attempted, its best."""
-        best: dict[str, int] = {}
-        for _, task, result in self._results:
-            best[task] = max(result.marks, best.get(task, result.marks))
-        return best
+        """For each task that was attempted, its best. For an exam's, the first copy's last."""
+        counted: dict[str, int] = {}
+        first_copy: dict[str, Path] = {}
+        for path, result in self._results:
+            for task, marks in result.marks.items():
+                if not is_exam(task):
+                    counted[task] = max(marks, counted.get(task, 0))
+                elif first_copy.setdefault(task, path) == path:
+                    counted[task] = marks
+        return counted
 
     @property
     def notes(self) -> list[str]:
         tasks_hit: dict[tuple[str, str], list[str]] = {}
-        for path, task, result in self._results:
+        for path, result in self._results:
             if result.problem:
-                tasks_hit.setdefault((path.name, result.problem), []).append(task)
-        return self._notes + [
-            f"{name}, {', '.join(dict.fromkeys(tasks))}: {problem}"
+                tasks_hit.setdefault((path.name, result.problem), []).extend(result.marks)
+        notes = [
+            f"{', '.join([name, *dict.fromkeys(tasks)])}: {problem}"
             for (name, problem), tasks in tasks_hit.items()
         ]
+        earned = {task for task, marks in self.marks.items() if marks or is_exam(task)}
+        unexplained = self.seen_done.difference(earned, *tasks_hit.values())
+        if lost := [x for each in self.lessons.values() for x in each.checks if x in unexplained]:
+            notes.append(f"done by the saved feedback, but not when run again: {', '.join(lost)}")
+        return self._notes + notes

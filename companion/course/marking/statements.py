@@ -11,13 +11,15 @@ from typing import NamedTuple
 from IPython.core.inputtransformer2 import TransformerManager
 
 EVERY_NAME = "*"  # what `from module import *` may set
-_TIMING_MAGIC = re.compile(r"\A\s*%%(time|capture)\b.*|^%time +", re.MULTILINE)
+_TIMING_MAGIC = re.compile(r"\A\s*%%(?:time|capture)\b.*|(^ *|= *)%time +", re.MULTILINE)
 _KERNEL_MAGIC = re.compile(r"\s*%%(?:cuda|triton)[ \t]+(\w+)")
 _FUNCTIONS = ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda
 _COMPREHENSIONS = ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp
 
 
 class Check(NamedTuple):
+    """A plain call: a statement of its own, with the task's id written out."""
+
     task: str
     arguments: str  # an expression for the tuple of its answers
     parts: tuple[frozenset[str], ...]  # the names that each of those reads
@@ -29,7 +31,7 @@ class Check(NamedTuple):
 
 @dataclass(frozen=True)
 class Statement:
-    text: str  # without its comments and its calls of `check`
+    text: str  # without its comments
     sets: frozenset[str] = frozenset()  # on some path
     replaces: frozenset[str] = frozenset()  # on every path, so their earlier values are lost
     reads: frozenset[str] = frozenset()
@@ -41,7 +43,9 @@ class Statement:
     is_constant: bool = False  # it sets names to numbers or strings
     is_blank: bool = False  # `x = ...`, or a function that still ends in its `raise` line
     is_endless: bool = False
-    checks: tuple[Check, ...] = ()
+    names_check: bool = False  # anywhere in it, called or not
+    aliases_of_check: frozenset[str] = frozenset()  # as in `import check as c`
+    check: Check | None = None
 
 
 def _root(node: ast.AST) -> str | None:
@@ -95,22 +99,30 @@ def _names(node: ast.AST) -> dict[str, frozenset[str]]:
     }
 
 
-class _CheckRemover(ast.NodeTransformer):
-    """Only a call's arguments are kept, so it does not matter what `check` names in a notebook."""
+def _plain_check(node: ast.stmt) -> Check | None:
+    """Only its arguments are kept, so it does not matter what `check` names in the notebook."""
+    match node.value if isinstance(node, ast.Expr | ast.Assign) else None:
+        case ast.Call(
+            func=ast.Name(id="check") | ast.Attribute(attr="check"),
+            args=[ast.Constant(value=str(task)), *answers],
+            keywords=[],
+        ):
+            parts = tuple(x["reads"] | x["reads_later"] for x in map(_names, answers))
+            return Check(task, ast.unparse(ast.Tuple(answers, ast.Load())), parts)
+    return None
 
-    def __init__(self) -> None:
-        self.checks: list[Check] = []
 
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        match node:
-            case ast.Call(
-                func=ast.Name(id="check") | ast.Attribute(attr="check"),
-                args=[ast.Constant(value=str(task)), *answers],
-            ):
-                parts = tuple(x["reads"] | x["reads_later"] for x in map(_names, answers))
-                self.checks.append(Check(task, ast.unparse(ast.Tuple(answers, ast.Load())), parts))
-                return ast.Constant(None)
-        return self.generic_visit(node)
+def _names_check(node: ast.AST) -> bool:
+    return any("check" in (getattr(x, "id", ""), getattr(x, "attr", "")) for x in ast.walk(node))
+
+
+def _aliases_of_check(node: ast.stmt) -> frozenset[str]:
+    match node:
+        case ast.ImportFrom(names=names):
+            return frozenset(x.asname for x in names if x.name == "check" and x.asname)
+        case ast.Assign(value=ast.Name(id="check")):
+            return _names(node)["sets"]
+    return frozenset()
 
 
 def _has(node: ast.AST, *kinds: type) -> bool:
@@ -133,15 +145,24 @@ def _is_endless(node: ast.stmt) -> bool:
     return False
 
 
+def _callee(node: ast.stmt) -> str | None:
+    match node:
+        case ast.Expr(value=ast.Call(func=ast.Name(id="print" | "display"), args=shown)) if any(
+            _has(each, ast.Call) for each in shown
+        ):
+            return None  # as in `print(values.pop())`, which does more than show
+        case ast.Expr(value=ast.Call() as call):
+            return _root(call)
+    return None
+
+
 def _statement(node: ast.stmt) -> Statement:
-    remover = _CheckRemover()
-    names = _names(node := remover.visit(node))
+    names = _names(node)
     is_definition = isinstance(node, ast.FunctionDef | ast.ClassDef)
     is_certain = is_definition or isinstance(node, ast.Assign | ast.ImportFrom)
     module = None
     if isinstance(node, ast.Import | ast.ImportFrom):
         module = getattr(node, "module", None) or node.names[0].name
-    is_call = isinstance(node, ast.Expr) and isinstance(node.value, ast.Call)
     return Statement(
         ast.unparse(node),
         sets=names["sets"],
@@ -149,20 +170,22 @@ def _statement(node: ast.stmt) -> Statement:
         reads=names["reads"],
         reads_later=names["reads_later"],
         alters=names["alters"],
-        calls=_root(node.value) if is_call else None,
+        calls=_callee(node),
         module=module,
         is_definition=is_definition,
         is_constant=isinstance(node, ast.Assign) and isinstance(node.value, ast.Constant),
         is_blank=_is_blank(node),
         is_endless=_is_endless(node),
-        checks=() if is_definition else tuple(remover.checks),
+        names_check=_names_check(node),
+        aliases_of_check=_aliases_of_check(node),
+        check=_plain_check(node),
     )
 
 
 @lru_cache(4096)  # most cells are the same for a whole class
 def statements(cell: str) -> tuple[Statement, ...] | None:
     """None, if the cell is not valid Python."""
-    cell = _TIMING_MAGIC.sub("", cell.replace("\r\n", "\n"))
+    cell = _TIMING_MAGIC.sub(r"\1", cell.replace("\r\n", "\n"))
     try:
         with warnings.catch_warnings(action="ignore"):
             python = TransformerManager().transform_cell(cell)

@@ -30,6 +30,8 @@ from companion.hardware import cache
 # A statement's limit is in CPU time, so that a busy machine gives the same marks. The clock's
 # limit is for one that waits.
 STATEMENT_CPU_S, STATEMENT_CLOCK_S = 20, 60
+# A function under test is timed by the clock, and this machine may be slower than the learner's.
+FUNCTION_S = 3 * guard.TIME_LIMIT_S
 CHECK_S = guard.PREPARING_LIMIT_S + 60  # for a check, which has its own limits, and for starting
 MOST_MEMORY_BYTES, MOST_WRITTEN_BYTES, MOST_PROCESSES = 3 << 30, 1 << 30, 32
 MOST_FILES, MOST_FILE_BYTES = 100, 1 << 20  # of those beside a notebook, which its code may read
@@ -41,7 +43,7 @@ class NotStarted(RuntimeError):
 
 
 class Result(NamedTuple):
-    marks: int
+    marks: dict[str, int]  # for each task that the answer was for
     problem: str | None = None
 
 
@@ -77,7 +79,7 @@ class _Process:
         self.home = folder / "home"
         self.home.mkdir()
         _copy_files(beside, self.home)
-        (folder / worker.JOB).write_bytes(pickle.dumps((os.getpid(), answers)))
+        (folder / worker.JOB).write_bytes(pickle.dumps((os.getpid(), FUNCTION_S, answers)))
         self.events = (folder / worker.EVENTS).open("w+b")  # held open, in case it is deleted
         self.results: list[Result] = []
         self.step: Step | None = None  # that is running; None during a check
@@ -180,7 +182,8 @@ def run(answers: Sequence[Answer], beside: Path, cancelled: Event) -> list[Resul
             if step and any(step in answer.steps for answer in left):
                 stoppers[step] = f"code cell {step.cell} {cause}"
             else:
-                results.append(Result(0, f"its answer {cause}"))
+                task, _, last = answers[len(results)]
+                results.append(Result({task: 0} if task else {}, f"code cell {last.cell} {cause}"))
     return [
         Result(marks, next((stoppers[x] for x in answer.steps if x in stoppers), problem))
         for answer, (marks, problem) in zip(answers, results, strict=False)

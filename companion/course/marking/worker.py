@@ -14,18 +14,19 @@ import psutil
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
-from companion.course import guard
-from companion.course.checker import tasks
+from companion import course
+from companion.course import checker, guard
+from companion.course.feedback import Feedback, Status
 from companion.course.marking.answers import Answer, Step
-from companion.course.marking.scale import marks_for
+from companion.course.marking.scale import marks_for, most_tries
 from companion.emulator import magic
 
 JOB, EVENTS = "job", "events"
-MOST_CHARACTERS = 200  # of an error's message
+MOST_CHARACTERS = 250  # of a problem
 
 
 def _described(error: BaseException) -> str:
-    first_line = str(error).strip().partition("\n")[0][:MOST_CHARACTERS]
+    first_line = str(error).strip().partition("\n")[0]
     return f"raised {type(error).__name__}: {first_line}".removesuffix(": ")
 
 
@@ -35,7 +36,16 @@ class Worker:
         self.pid, self.home = os.getpid(), Path.cwd()
         self.shell = InteractiveShell.instance(config=Config(HistoryManager={"enabled": False}))
         self.empty = dict(self.shell.user_ns)
+        self.calls: dict[str, list[tuple[Any, ...]]] = {}  # the answers given, for each task
+        course.check = checker.check = self.check
         magic.register()
+
+    def check(self, task_id: str, *answers: Any) -> Feedback:
+        """What a notebook imports as `check`. It takes the answers down, to be marked later."""
+        if task_id not in checker.tasks():
+            raise ValueError(f"there is no task {task_id!r}")
+        self.calls.setdefault(task_id, []).append(answers)
+        return Feedback(Status.NOTED, "")
 
     def report(self, **event: Any) -> None:
         if os.getpid() != self.pid:  # the learner's code forked
@@ -55,20 +65,29 @@ class Worker:
         os.chdir(self.home)
         self.shell.user_ns.clear()
         self.shell.user_ns.update(self.empty)
-        marks, problems = 0, []
-        for step in answer.steps:
+        problems = []
+        for step in *answer.steps, answer.last:
+            self.calls.clear()
             try:
-                self.run(step, "exec")
+                if answer.task and step is answer.last:
+                    self.check(answer.task, *self.run(step, "eval"))
+                else:
+                    self.run(step, "exec")
             except BaseException as error:
                 problems.append(f"code cell {step.cell} {_described(error)}")
+        marks = {answer.task: 0} if answer.task else {}
+        for task, calls in list(self.calls.items()):
+            results = [self.judge(task, given) for given in calls[-most_tries(task) :]]
+            marks[task] = max(earned for earned, _ in results)
+            problems += [problem for _, problem in results if problem]
+        self.report(marks=marks, problem=problems[0][:MOST_CHARACTERS] if problems else None)
+
+    def judge(self, task: str, given: tuple[Any, ...]) -> tuple[int, str | None]:
+        self.report(step=None)
         try:
-            given = self.run(answer.arguments, "eval")
-            self.report(step=None)
-            marks, problem = marks_for(answer.task, given)
-            problems += [problem] if problem else []
+            return marks_for(task, given)
         except BaseException as error:
-            problems.append(f"its check {_described(error)}")
-        self.report(marks=marks, problem=problems[0] if problems else None)
+            return 0, f"its check {_described(error)}"
 
 
 def _end_with(supervisor: psutil.Process) -> None:
@@ -80,10 +99,10 @@ def _end_with(supervisor: psutil.Process) -> None:
 
 
 def main(folder: Path) -> None:
-    supervisor, answers = pickle.loads((folder / JOB).read_bytes())
+    supervisor, guard.TIME_LIMIT_S, answers = pickle.loads((folder / JOB).read_bytes())
     threading.Thread(target=_end_with, args=[psutil.Process(supervisor)], daemon=True).start()
     guard.fork_children()
-    tasks()  # imports every lesson, which is not the learner's time
+    checker.tasks()  # imports every lesson, which is not the learner's time
     worker = Worker(folder)
     sys.path.append(str(Path.cwd()))  # last, so that no file of the learner's hides a package
     for answer in answers:
