@@ -17,6 +17,7 @@ It builds on [06 · A real model](06-real-model.ipynb) and [08 · Races](08-race
 # %%
 import numpy as np
 
+import companion
 from companion.course import attention as lesson
 from companion.course import check, cuda
 
@@ -24,7 +25,7 @@ from companion.course import check, cuda
 """
 ## Predict · minute 0
 
-Attention gives each key a **score** s, its dot product with the query. It then averages the keys' values v, with weights that grow as exp(s). Turning scores into such shares is called **softmax**.
+Attention gives each key a **score** s, its dot product with the query, times a fixed scale that we leave out here. It then averages the keys' values v, with weights that grow as exp(s). Turning scores into such shares is called **softmax**.
 
 > weight = exp(s − maximum), and result = Σ weight · v / Σ weight
 
@@ -46,7 +47,7 @@ check("attention.rescale", new_total)
 """
 ## Explore · minute 5
 
-That step is the **online softmax**: when the maximum rises, rescale what you have. Here are one query's registers, as the emulator runs this lesson's kernel.
+That step is the **online softmax**: when the maximum rises, rescale what you have. Here are one query's maximum and its sum of weights, as the emulator runs this lesson's kernel.
 
 1. Step through *A late spike*. What is left of the first 40 keys after tile 5?
 2. Which scores make the sum largest? How large could it get?
@@ -114,7 +115,7 @@ check("attention.lane", lane)
 
 # %% [markdown] tags=["slide"]
 """
-This picture shows where the emulator found each element. How many lanes must cooperate to find one row's maximum? In which bits do their numbers differ?
+This picture shows where the emulator found each element. Here `a` holds 16 queries and `b` holds 8 keys, so `c` gets a row of scores for each query. `b` is drawn transposed, with a row for each key. How many lanes must cooperate to find one row's maximum? In which bits do their numbers differ?
 """
 
 # %% tags=["slide"]
@@ -173,7 +174,9 @@ check("attention.row-max", row_maxima)
 """
 ## The change · minute 23
 
-Here is the whole kernel, with the patch marked. Read it from line 17. A `half2` is two float16 values in one register, and a `float2` is two floats. Line 23 makes the scores, lines 25 to 32 are your two exercises, and line 34 adds weights × values to `acc`. The weights are already in the lanes where that `mma` wants them, so they never touch memory.
+Here is the whole kernel, with the patch marked. Lines 3 to 12 only wrap the `mma` instruction, so you can skip them. A head's width is the length of each query, key and value, which is 8 here. A `half2` is two float16 values in one register, and a `float2` is two floats.
+
+Line 23 makes the scores. Lines 25 to 32 are your `row_max` and `update`, where `__hmul2` multiplies two `half2`s. Line 34 finishes the update, by adding weights × values to `acc`. The weights are already in the lanes where that `mma` wants them, so they never touch memory. Each lane sums only its own weights, so line 37 adds up the row's four totals.
 
 The code is ours, with the structure of [upstream's](https://github.com/ggml-org/llama.cpp/pull/17746/files) `flash_attn_ext_f16`. Their `KQ_max`, `KQ_rowsum` and `VKQ_C` are our `maximum`, `total` and `acc`.
 """
@@ -183,9 +186,9 @@ lesson.diff()
 
 # %% [markdown] tags=["slide"]
 """
-To save registers, `acc` is in **float16**, whose largest value is 65,504. A larger sum **overflows** to infinity. The patch raises the maximum, which shrinks every weight, and so both sums, by one factor. That cancels in line 38.
+To save registers, `acc` is in **float16**, whose largest value is 65,504. A larger sum **overflows** to infinity. The patch adds a constant, the **offset**, to the maximum. That shrinks every weight, and so both sums, by the same factor, which cancels in line 38. We call the old kernel `before`, and the patched one `merged`.
 
-**Exercise 5.** The author reports almost no change in a model's perplexity. What is your first verdict, `"approve"` or `"request changes"`?
+**Exercise 5.** The author reports almost no change in a model's perplexity, the measure of quality from lesson 11. What is your first verdict, `"approve"` or `"request changes"`?
 """
 
 # %%
@@ -209,7 +212,7 @@ check("attention.overflow", fixed_by_the_patch)
 """
 So the patch helps. But a comment is a claim, and no compiler checks it.
 
-**Exercise 7.** Read lines 13 and 14 again. By what factor does the constant really shrink the accumulator?
+**Exercise 7.** Read lines 13 and 14 again. How many times the room does the constant really give the accumulator?
 """
 
 # %%
@@ -227,7 +230,7 @@ check("attention.promise", still_broken)
 
 # %% [markdown] tags=["slide"]
 """
-Why not take a huge offset, and be safe? Because float16 ends at the bottom too. Below 2⁻¹⁴ its values are **subnormal**, with fewer and fewer bits. Below 2⁻²⁵ a number **underflows**: it rounds to zero. Line 32 rounds each weight in just that way.
+Why not take a huge offset, and be safe? Because float16 ends at the bottom too. Below 2⁻¹⁴ its values are **subnormal**, with fewer and fewer bits. The smallest is 2⁻²⁴. Below half of that, 2⁻²⁵, a number **underflows**: it rounds to zero. Line 32 rounds each weight in just that way.
 
 **Exercise 9.** The first key has a value of 0, and its score leads 255 others, whose values are 4,000. Give a lead at which `corrected`, which divides the weights by 8, loses those keys altogether, but `before` does not.
 """
@@ -238,7 +241,7 @@ check("attention.underflow", lead)
 
 # %% [markdown] tags=["slide"]
 """
-Here are both ends of the range, on that input. `float32` is the old kernel with a float32 accumulator.
+Here are both ends of the range, on inputs like that one, with the lead and the value for you to choose. `float32` is the old kernel with a float32 accumulator.
 
 1. From *Overflow*, try each version. Which survives *Larger values*?
 2. From *Small weights*, do the same, and then raise the lead. Does `float32` cure this too?
@@ -252,10 +255,10 @@ lesson.explore_range()
 <details><summary>Compare your answers</summary>
 
 1. Only `float32`. An offset moves the range, and does not widen it.
-2. No. Its weights are still rounded to float16 for the `mma`. It only avoids the three bits that the offset costs.
+2. No. Its weights are still rounded to float16 for the `mma`. It has no offset, so it loses them at the same lead as `before`.
 </details>
 
-Here are four patches to the corrected kernel. Each is right on one tile of zeros, and each is wrong.
+Here are four patches to the corrected kernel. Each has a bug, although it gives the right result on one tile of zeros.
 """
 
 # %% tags=["slide"]
@@ -304,7 +307,7 @@ A float16 kernel never equals its reference, so a test needs a **tolerance**, th
 
 One rounding to float16 changes a number by at most 2⁻¹¹ of itself. Lines 31 and 34 each round the accumulator once a tile. At worst, n such errors add up to n times one of them. If they fall at random, expect nearer √n times.
 
-**Exercise 11.** A test has 256 keys with random scores, and values near 1. It divides the largest error by the largest result. Choose its tolerance, and give your reason. It must pass the corrected kernel, and fail a faulty one.
+**Exercise 11.** A test has 256 keys with random scores, and values near 1. It divides the largest error by the largest result. Choose a tolerance that passes the corrected kernel with room to spare, and fails a faulty one. In your reason, name the type that is rounded to, and say how many roundings add up.
 """
 
 # %%
@@ -345,7 +348,7 @@ The first looks for memory faults, so do not take its `0 errors` for right value
 
 ## Review · minute 54
 
-**Exercise 12.** Give your verdict on the merged patch, `"approve"` or `"request changes"`, and a comment. Name the **line**, the **input** and the **consequence**, and say what you would change. The check looks only for the three things in bold, and cannot judge your reasoning.
+**Exercise 12.** Give your verdict on the merged patch, `"approve"` or `"request changes"`, and a comment. Name the **line**, the **input** (how many keys, and of what value) and the **consequence**, and say what you would change. The check looks only for the three things in bold, and cannot judge your reasoning.
 """
 
 # %%
@@ -370,6 +373,28 @@ lesson.review()
 ## Go further · after the hour
 
 A fast kernel keeps this loop, and feeds it better. Several warps share each tile of keys through shared memory, with lesson 09's swizzle. Tiles are larger, so that one rescaling serves more keys. In decoding, where queries are few, blocks split the keys, and their partial results are joined by the same rescaling as in your `update`.
+
+The package's `companion.attention` works that way. Its GPU kernel for many queries follows FlashAttention-2, and keeps its accumulators in float32. That kernel has run only on the emulator, so we have no GPU result for it. Here is its online softmax, for a lane's row `r`. Can you find your `update` in it?
+"""
+
+# %%
+lesson.inner_loop()
+
+# %% [markdown]
+"""
+`largests`, `totals` and `sums` are your `maximum`, `total` and `acc`, and `_place` finds an element in the lane's fragments. The first loop and the two shuffles, `from_lane`, are your `row_max`. `shrink` is the factor from exercise 1, and `each` is an unrolled loop that multiplies the row's accumulators by it. The next line rescales the total. The last loop turns the scores into weights, which the caller then multiplies by the values with `mma`. The scores arrive multiplied by log₂ e, so `exp2`, which the GPU has an instruction for, gives the same weights as `exp`.
+
+There is no offset, because a float32 accumulator has room up to 3 × 10³⁸. The CPU kernels accumulate in float32 too. Here they run on the float16 input that overflowed `merged`, whose result should be 1,000.
+"""
+
+# %%
+q, k = np.zeros((16, 8), np.float16), np.zeros((256, 8), np.float16)  # so all scores are equal
+v = np.full((256, 8), 1000, np.float16)
+float(companion.attention(q, k, v)[0, 0])
+
+# %% [markdown]
+"""
+The sum reached 256,000, but only the result was rounded to float16.
 
 **Stretch.** Why did upstream not simply use float32? Real heads are often 128 wide, so a warp's accumulator is 16×128. How many more 32-bit registers does each lane need for it in float32 than in float16?
 """

@@ -1,10 +1,13 @@
 """Lesson 12: its kernel, its checks, its pictures, and the figures that its prose states."""
 
+import ast
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from companion import attention
 from companion.course import attention as lesson
 from companion.course import check
 from companion.course.attention import building, fragments, grading, kernels, ranges, tables, tiles
@@ -61,6 +64,10 @@ def test_the_prose_names_the_right_lines():
         ("promise", [np.array([16, 30_000])], "Passed"),
         ("promise", [(8, 16_000)], "not overflowed"),
         ("promise", [(16, 33_000)], "never promised"),
+        ("promise", [(1000, 527)], "never promised"),  # although `corrected` rounds it down
+        ("promise", [(984, -530)], "Passed"),  # although `corrected` rounds it up
+        ("promise", [(984, 530)], "rounding overflows that too"),
+        ("underflow", [0], "be 3984. `before` gives inf, and `corrected` gives inf. An inf is"),
         ("underflow", [15.2], "When is that below"),
         ("underflow", [15.3], "Passed"),
         ("underflow", [17.3], "Passed"),
@@ -76,11 +83,14 @@ def test_the_prose_names_the_right_lines():
         ("tolerance", [2**-11, REASON], "fails the sound kernel"),
         ("tolerance", [0.002, REASON], "only just"),
         ("tolerance", [0.1, REASON], "skips its last tile"),
-        ("tolerance", [0.01, "It passes."], "does not say the type"),
+        ("tolerance", [0.01, "It passes."], "could not find the type"),
         ("tolerance", [0.01, "It is float16."], "how many roundings"),
-        ("review", ["request changes", COMMENT.format("(256, 1000)")], "Passed"),
-        ("review", ["request changes", COMMENT.format("keys=512, value=500")], "Passed"),
-        ("review", ["request changes", COMMENT.format("some inputs")], "The input"),
+        ("tolerance", [0.01, "It keeps each key happy."], "could not find the type"),
+        ("tolerance", [0.01, "bfloat16 rounds in 32 tiles."], "could not find the type"),
+        ("tolerance", [0.01, "Half of the 32 tiles are blue."], "could not find the type"),
+        ("tolerance", [0.01, "float16 is worse than 32-bit."], "how many roundings"),
+        ("tolerance", [0.01, "Sixty-four roundings of 0.0005 each."], "Passed"),
+        ("tolerance", [0.01, "A half is rounded twice a tile."], "Passed"),
         ("review", ["approve", COMMENT.format("(256, 1000)")], "Not yet"),
         ("review", ["request changes", TASKS["review"].model], "Passed"),
     ],
@@ -88,6 +98,49 @@ def test_the_prose_names_the_right_lines():
 )
 def test_what_a_check_says(task, answers, expected):
     assert expected in says(task, *answers)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        "(256, 1000)", "(256,600)", "[8, 65504]", "keys=512, value=500", "n = 256 and v = -1e3",
+        "1,024 equal scores and v=200", "256 × 1000", "values of 1000.0 for all 256 keys",
+        "8 keys, each with a value of 65,504", "32k tokens whose values are 10",
+        "a 256-key input of 1000s",
+    ],
+)  # fmt: skip
+def test_a_comment_may_spell_its_input_in_many_ways(given):
+    assert "Passed" in says("review", "request changes", COMMENT.format(given))
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        "some inputs", "256 keys", "values of 1000", "8 keys of value 1", "(256, 300)",
+        "a sum past 65,504", "256 keys, past 65,504,", "2 or more large values",
+    ],
+)  # fmt: skip
+def test_a_comment_needs_an_input_that_overflows(given):
+    assert says("review", "request changes", COMMENT.format(given)).count("The input") == 1
+
+
+def test_a_logarithm_is_not_a_line():
+    comment = "The constant is ln 2, not ln 8, so 256 keys of 1000 give inf. Please triple it."
+    assert "say where, by its number" in says("review", "request changes", comment)
+    comment += " It is at line 14, under line 13. See lines 25, 31 and 34. Even ln 4 is too small."
+    assert "Passed" in says("review", "request changes", comment)
+
+
+def test_the_tuned_softmax_has_the_names_that_the_prose_explains():
+    shown = lesson.inner_loop().text.removeprefix("```python\n").removesuffix("```")
+    assert shown.startswith("def weigh(r, scores, largests, totals, sums):")
+    names = {node.id for node in ast.walk(ast.parse(shown)) if isinstance(node, ast.Name)}
+    assert names >= {"largests", "totals", "sums", "_place", "from_lane", "shrink", "each", "exp2"}
+
+
+def test_the_package_holds_the_input_that_overflowed():
+    result = attention(*level(256, 1000))
+    assert result.dtype == np.float16 and (result == 1000).all()
 
 
 @pytest.mark.parametrize("task", TASKS)

@@ -1,5 +1,7 @@
 """Lesson 12, attention: what its notebook calls."""
 
+import ast
+import textwrap
 from collections.abc import Sequence
 
 from companion.course import reading
@@ -11,6 +13,7 @@ from companion.course.attention.tiles import explore_tiles
 from companion.course.cells import Patches
 from companion.course.reading import Diff, Markdown
 from companion.emulator import Finding
+from companion.resources import PACKAGE
 
 __all__ = [
     "average",
@@ -20,6 +23,7 @@ __all__ = [
     "explore_range",
     "explore_tiles",
     "findings",
+    "inner_loop",
     "measure",
     "review",
     "suspects",
@@ -50,6 +54,18 @@ def compare(scores: Sequence[float]) -> Markdown:
 
 def findings(version: str, keys: int, value: float) -> list[Finding]:
     return kernels.attend(version, inputs.level(*grading.as_level((keys, value))))[0].findings
+
+
+def inner_loop() -> Markdown:
+    """The tuned GPU kernel's online softmax. It is read as text, so that it needs no compiler."""
+    text = (PACKAGE / "kernels/nn/ops/attention/gpu_tiled.py").read_text(encoding="utf-8")
+    functions = (node for node in ast.walk(ast.parse(text)) if isinstance(node, ast.FunctionDef))
+    (weigh,) = (function for function in functions if function.name == "weigh")
+    body = textwrap.dedent(
+        "\n".join(text.splitlines()[weigh.body[0].lineno - 1 : weigh.end_lineno])
+    )
+    header = f"def weigh({', '.join(each.arg for each in weigh.args.args)}):"
+    return Markdown(f"```python\n{header}\n{textwrap.indent(body, '    ')}\n```")
 
 
 def review() -> Markdown:

@@ -1,8 +1,9 @@
 """Lesson 12's tasks, by the second half of their ids."""
 
-from companion.course.attention import building, grading
+from companion.course.attention import building, grading, wording
+from companion.course.attention.inputs import LARGEST
 from companion.course.attention.kernels import CONSTANT, RAISE, ROW_MAXIMA
-from companion.course.rubric import Point, Rubric
+from companion.course.rubric import Point
 from companion.course.tasks import Code, Edit, Number, Task
 from companion.course.verdicts import FIRST_VERDICT
 
@@ -65,11 +66,12 @@ TASKS: dict[str, Task] = {
         if_too_large="But that is past 8 times the room, so the comment never promised it. Try a "
         "smaller sum.",
         lesson="The comment promises every sum up to 8 × 65,504, and the code stops at 2 × 65,504.",
+        promised=8 * LARGEST,
     ),
     "underflow": grading.grade_underflow,
     "break": grading.grade_tests,
     "tolerance": grading.grade_tolerance,
-    "review": Rubric(
+    "review": wording.OverflowRubric(
         replies={
             "approve": "The patch does help. But the code and its comment disagree, and you have "
             "an input that falls between them. Should that be settled before the merge, or after?",
@@ -77,11 +79,7 @@ TASKS: dict[str, Task] = {
         },
         right="request changes",
         lines=[CONSTANT - 1, CONSTANT, RAISE],
-        input=Point(
-            r"\d ?k? *(\w+ ){0,2}(keys|values|tokens|scores)|\(\d[\d_]*, *-?\d"
-            r"|\b(keys?|values?|sums?|n|v)\b\W*(\w+ ){0,3}-?\d[\d,_]{2}|\d{2} *[×x*] *\d{2}",
-            "say how many keys, and of what value.",
-        ),
+        input=wording.INPUT,
         consequence=Point(
             r"overflow|\binfs?\b|infinit|\bnans?\b", "say what the kernel gives for that input."
         ),
@@ -89,7 +87,7 @@ TASKS: dict[str, Task] = {
         f"line {CONSTANT} is ln 2, which gives 2. With 256 keys of equal score and values of 1000, "
         "the accumulator still overflows and the result is inf. With 3 × ln 2 it is 996. Please "
         "use that, and add this input as a test. Not blocking: any offset only moves the limit, "
-        "and this one loses weights that trail by more than 15.2, so try a long context too.",
+        "and the larger one loses keys that trail by over 15.25, so try a long context too.",
     ),
     "registers": Number(
         right=32,

@@ -1,7 +1,6 @@
 """Grading lesson 12's inputs and its tolerance, by running the kernels on the emulator."""
 
 import math
-import re
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -10,6 +9,7 @@ import numpy as np
 
 from companion.course.attention.inputs import LARGEST, TILE, Inputs, led_by, level, ordinary, scored
 from companion.course.attention.kernels import error, first_result
+from companion.course.attention.wording import grounds_missing
 from companion.course.feedback import Feedback, not_attempted, not_yet, passed
 from companion.course.rubric import MOST_CHARACTERS
 from companion.course.wholes import listed, whole
@@ -49,13 +49,14 @@ def as_scored(given: Any) -> Inputs:
 
 @dataclass(frozen=True)
 class Overflow:
-    """A level input on which one version overflows, and the next does not."""
+    """A level input on which one version overflows, and the next should not."""
 
     fails: str
     survives: str
     if_too_small: str
     if_too_large: str
     lesson: str
+    promised: float | None = None  # the largest sum that counts, if not the largest that survives
 
     def __call__(self, given: Any) -> Feedback:
         try:
@@ -66,9 +67,11 @@ class Overflow:
         said = f"With {keys:,} values of {value:g}, `{self.fails}` gives {old:.5g}"
         if math.isfinite(old):
             return not_yet(f"{said}, so it has not overflowed. {self.if_too_small}")
-        if not math.isfinite(new):
+        is_too_large = keys * abs(value) > self.promised if self.promised else not np.isfinite(new)
+        if is_too_large:
             return not_yet(f"{said}. {self.if_too_large}")
-        return passed(f"{said}, and `{self.survives}` gives {new:.5g}. {self.lesson}")
+        note = "" if math.isfinite(new) else " This near its limit, rounding overflows that too."
+        return passed(f"{said}, and `{self.survives}` gives {new:.5g}.{note} {self.lesson}")
 
 
 def grade_underflow(given: Any) -> Feedback:
@@ -78,16 +81,18 @@ def grade_underflow(given: Any) -> Feedback:
         return not_yet(f"That cannot be run, because {refusal}.")
     old, new = (first_result(version, inputs) for version in ("before", "corrected"))
     said = (
-        f"With a lead of {lead:g}, the result should be {inputs.expected()[0, 0]:.3g}. `before` "
-        f"gives {old:.3g}, and `corrected` gives {new:.3g}."
+        f"With a lead of {lead:g}, the result should be {inputs.expected()[0, 0]:.4g}. `before` "
+        f"gives {old:.4g}, and `corrected` gives {new:.4g}."
     )
+    if not math.isfinite(old):
+        return not_yet(f"{said} An inf is an overflow. A larger lead makes the weights smaller.")
     if new != 0:
         return not_yet(f"{said} A trailing weight is exp(−lead) / 8. When is that below 2⁻²⁵?")
     if old == 0:
         return not_yet(f"{said} Both have lost the weights, so the offset is not to blame.")
     return passed(
-        f"{said} Without the offset, weights vanish at a lead of 25 ln 2 = 17.3. With it, they "
-        "vanish at 22 ln 2 = 15.2."
+        f"{said} Without the offset, weights vanish at a lead of 25 ln 2 = 17.33. With it, they "
+        "vanish at 22 ln 2 = 15.25."
     )
 
 
@@ -139,13 +144,6 @@ def ordinary_error(version: str) -> float:
     return error(version, ordinary(TESTED_KEYS))
 
 
-_GROUNDS = {
-    "the type whose rounding sets the error": r"(float|fp|f) ?16|16.bit|half|2 ?(\*\*|\^) ?\(?[-−]1"
-    r"[01]|2⁻¹[¹⁰]|1 ?/ ?2,?048|eps",
-    "how many roundings add up": r"\b(32|64|256)\b|\b(each|every|per|of) (tile|key)",
-}
-
-
 def grade_tolerance(given: Any, reason: Any) -> Feedback:
     try:
         tolerance = as_real(given, "the tolerance", 1)
@@ -159,8 +157,8 @@ def grade_tolerance(given: Any, reason: Any) -> Feedback:
         )
     if tolerance < MARGIN * sound:
         return not_yet(
-            f"The sound kernel's error is {sound:.2g}, which only just passes. Leave room for "
-            "another seed, or another GPU."
+            f"The sound kernel's error is {sound:.2g}, which only just passes. Allow at least "
+            f"{MARGIN} times that, to leave room for another seed, or another GPU."
         )
     if tolerance >= faulty:
         return not_yet(f"At {tolerance:.2g}, the test passes a kernel that skips its last tile.")
@@ -168,8 +166,10 @@ def grade_tolerance(given: Any, reason: Any) -> Feedback:
         return not_yet(
             "That tolerance works. Give your reason too, as a string of a sentence or two."
         )
-    if lacks := [what for what, x in _GROUNDS.items() if not re.search(x, reason, re.IGNORECASE)]:
-        return not_yet(f"That tolerance works, but your reason does not say {' or '.join(lacks)}.")
+    if lacks := grounds_missing(reason):
+        return not_yet(
+            f"That tolerance works. In your reason, the check could not find {', or '.join(lacks)}."
+        )
     return passed(
         f"The sound kernel's error is {sound:.2g}, and one that skips its last tile has "
         f"{faulty:.2g}. Your {tolerance:.2g} tells them apart. Your reason names a type and a "

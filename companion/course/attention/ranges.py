@@ -30,7 +30,7 @@ def _heights(values: np.ndarray) -> np.ndarray:
 
 def _draw(figure: Figure, version: str, lead: int, value: int) -> Caption:
     acc, weight, result = course_of(version, lead, value)
-    axes = figure.add_axes((0.09, 0.14, 0.63, 0.83))
+    axes = figure.add_axes((0.12, 0.14, 0.6, 0.83))
     largest, normal, smallest = np.log2([LARGEST, SMALLEST_NORMAL, SMALLEST])
     axes.plot(_heights(acc), "o-", ms=3.5, color=BLUE, label="accumulator")
     axes.plot(_heights(weight), "s", ms=3.5, color=GREEN, label="a trailing key's weight")
@@ -39,7 +39,7 @@ def _draw(figure: Figure, version: str, lead: int, value: int) -> Caption:
     too_small: Any = {"facecolor": "white", "edgecolor": GREY, "hatch": "//", "alpha": 0.4, "lw": 0}
     axes.axhspan(_BOTTOM - 2, smallest, label="too small for float16", **too_small)
     axes.set_yticks(np.log2(list(_TICKS.values())), list(_TICKS))
-    axes.set(xlabel="tile of 8 keys", ylim=(_BOTTOM - 2, _TOP + 2))
+    axes.set(xlabel="tile of 8 keys", ylabel="size (log scale)", ylim=(_BOTTOM - 2, _TOP + 2))
     axes.legend(loc="center left", bbox_to_anchor=(1, 0.5))
     story = f"ends at {acc[-1]:,.5g}"
     if not np.isfinite(acc[-1]):
