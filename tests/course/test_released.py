@@ -89,6 +89,7 @@ RELEASED_NAMES = {
     "course.attention": """
         average compare diff explore_fragments explore_range explore_tiles findings measure review
         suspects
+        inner_loop
     """,
     "course.second_exam": "Case marks score show try_input",
     "course.own_review": "EXAMPLE changed_files checklist diff first_of",
