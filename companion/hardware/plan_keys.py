@@ -10,7 +10,7 @@ import numpy as np
 
 from companion.hardware.limits import DEFAULT_STREAM
 
-MOST_ITEMS = 4096  # in a list of arguments; a longer one is data
+MOST_ITEMS = 4096  # in a key. Lists that would make it longer are data
 ALIGNMENT = 256  # no choice may depend on more of an address than its remainder by this
 
 
@@ -62,7 +62,7 @@ class Arguments:
         self.key.append(repr(value))  # which tells 1 from True, and 0.0 from -0.0
 
     def add_items(self, items: Any) -> None:
-        if len(items) > MOST_ITEMS:
+        if len(self.key) + len(items) > MOST_ITEMS:
             raise Unplanned
         is_dict = type(items) is dict
         self.key.append((type(items), *items) if is_dict else (type(items), len(items)))

@@ -38,4 +38,4 @@ def test_a_bad_destination_is_refused_before_the_run(monkeypatch, tmp_path, caps
 def test_an_unknown_topic_lists_the_real_ones(capsys):
     with pytest.raises(SystemExit):
         main(["bench", "matmul"])
-    assert "try gemm" in capsys.readouterr().err
+    assert "try wall-clock, gemm" in capsys.readouterr().err

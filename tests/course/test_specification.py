@@ -11,6 +11,7 @@ from companion.course.specification import Specification, as_number
 SPECIFICATIONS = {
     f"{lesson}.{name}": value
     for lesson, folder in LESSONS.items()
+    if folder != "second_exam"  # which is marked by the first exam's code
     for name, value in vars(importlib.import_module(f"companion.course.{folder}.grading")).items()
     if isinstance(value, Specification)
 }
