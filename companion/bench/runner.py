@@ -57,11 +57,6 @@ def _commit() -> str | None:
 
 
 def _run_on(rig: Rig, topics: Sequence[str]) -> Run:
-    if "wall-clock" in topics and (missing := wall_clock.missing_peer(rig)):
-        if len(topics) == 1:
-            raise RuntimeError(f"the wall-clock cases need {missing}, which is not installed")
-        print(f"{missing} is not installed, so the wall-clock cases are left out.", file=sys.stderr)
-        topics = [topic for topic in topics if topic != "wall-clock"]
     return run_on(rig, {topic: SUITES[topic](rig.device) for topic in topics}, ROUNDS)
 
 
@@ -98,6 +93,11 @@ def _run_on_cpu(topics: Sequence[str], threads: int) -> Run:
 
 
 def run_topics(topics: Sequence[str], device: str) -> Run:
+    if "wall-clock" in topics and (missing := wall_clock.missing_peer(device)):
+        if len(topics) == 1:
+            raise ValueError(f"the wall-clock cases need {missing}, which is not installed")
+        print(f"{missing} is not installed, so the wall-clock cases are left out.", file=sys.stderr)
+        topics = [topic for topic in topics if topic != "wall-clock"]
     if not any(SUITES[topic](device) for topic in topics):
         raise ValueError("the emulator's cases are for the CPU, and need NVIDIA's compiler")
     if device == "gpu":

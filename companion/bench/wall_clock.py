@@ -21,11 +21,14 @@ SIZES = {
 PROMPT, DECODED = [*range(256)] * 2, 32
 
 
-def missing_peer(rig: Rig) -> str | None:
-    if "PyTorch" not in rig.peers:
+def missing_peer(device: str) -> str | None:
+    if not importlib.util.find_spec("torch"):
         return "PyTorch"
-    is_missing = rig.device == "gpu" and not importlib.util.find_spec("transformers")
-    return "transformers" if is_missing else None
+    if device == "cpu":
+        return None
+    if not importlib.import_module("torch").version.cuda:
+        return "PyTorch for CUDA"
+    return None if importlib.util.find_spec("transformers") else "transformers"
 
 
 def _loop_us(rig: Rig, call: Call, count: int) -> float:

@@ -39,3 +39,9 @@ def test_an_unknown_topic_lists_the_real_ones(capsys):
     with pytest.raises(SystemExit):
         main(["bench", "matmul"])
     assert "try wall-clock, gemm" in capsys.readouterr().err
+
+
+def test_the_wall_clock_cases_name_a_missing_peer(monkeypatch, capsys):
+    monkeypatch.setattr(runner.wall_clock.importlib.util, "find_spec", lambda name: None)
+    assert main(["bench", "wall-clock"]) == 1
+    assert "need PyTorch, which is not installed" in capsys.readouterr().err
