@@ -201,7 +201,8 @@ def test_a_lesson_has_its_pictures_and_folds_its_answers(visit, lesson):
     folded = page.inner_text("article")
     page.eval_on_selector_all("details.answer > summary", "all => all.forEach(s => s.click())")
     opened = page.inner_text("article")
-    assert "Why." in opened and "Why." not in folded
+    has_answers = lesson != "14-your-own-review"  # a template
+    assert ("Why." in opened) == has_answers and "Why." not in folded
     assert not re.search(r"✎ Noted|verdict\w* = \"", folded)
     assert folded.count("✓ Passed") <= 1  # lesson 00 checks the set-up
 
