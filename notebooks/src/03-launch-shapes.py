@@ -478,7 +478,7 @@ benchmark({"NumPy": lambda: pairs.sum(axis=1), "reduce": lambda: reduce(pairs, "
 
 # %% [markdown]
 """
-**Stretch.** The reviewer hoped to reuse this block reduction for softmax and batch norm, two layers that rescale a row by its own statistics. Our `companion.softmax` and `companion.batch_norm_statistics` do reuse it. In both, *every* thread needs the row's result, so the first thread must **broadcast** it to the others. Both also reduce twice: softmax takes a maximum and then a sum, and batch norm a mean and then a variance.
+**Stretch.** The reviewer hoped to reuse this block reduction for softmax and batch norm, two layers that rescale a row by its own statistics. Our `companion.softmax` and `companion.batch_norm_statistics` do reuse it. In softmax, *every* thread needs the row's result, so the first thread must **broadcast** it to the others. Softmax also reduces twice: it takes a maximum, and then a sum.
 """
 
 # %% [markdown]
