@@ -12,6 +12,7 @@ from typing import Any
 from companion.course.cells import Cell
 from companion.course.feedback import Feedback, Status, not_attempted, not_yet, passed
 from companion.course.guard import guarded, is_stub
+from companion.course.wholes import listed
 from companion.emulator.compilers.shipped import tidied
 
 Task = Callable[..., Feedback]
@@ -35,8 +36,8 @@ class Number:
     def __call__(self, answer: Any) -> Feedback:
         if isinstance(answer, tuple) or (isinstance(answer, str) and "," in answer):
             return not_yet("Give one number, without commas. Python allows `1_000` for a thousand.")
-        if isinstance(answer, list) and len(answer) == 1:  # as when several lines were asked for
-            answer = answer[0]
+        if alone := listed(answer, 1):  # as when several lines were asked for
+            answer = alone[0]
         try:
             is_hexadecimal = isinstance(answer, str) and "0x" in answer.lower()
             value = float.fromhex(answer) if is_hexadecimal else float(answer)

@@ -59,3 +59,10 @@ def test_a_mistyped_id_suggests_the_nearest():
 
 def test_a_changed_signature_is_named():
     assert "must take `(a, x, y)`" in check("start.first-kernel", lambda x, y: None).message
+
+
+@pytest.mark.parametrize("form", [float, str, np.float32, np.array, np.atleast_1d, lambda x: [x]])
+def test_a_number_is_read_in_any_form(form):
+    task = Number(right=12, working="", slips={}, nudge="")
+    assert task(form(12)).status is Status.PASSED
+    assert task(form(13)).status is Status.NOT_YET
