@@ -183,6 +183,8 @@ def test_no_field_can_raise(name):
         ("quick-return", Case(m=2, n=3, k=1, ldc=2), "rows overlap"),
         ("reach", Case(width=5, index=[5], reduce="sum"), "cells are 0 to 4"),
         ("block-width", Case(rows=1000, length=1000), "may be 500,000"),
+        ("block-width", Case(rows=16.5, length=5), "`rows` is `16.5`"),
+        ("reach", Case(width=5, index=[0] * 9 + [0.5], reduce="sum"), "`index[9]` is `0.5`"),
         ("simt", Case(ops="relu gelu"), "from relu, square"),
         ("simt", (3, 5), "is not a `Case(...)`"),
         ("gate", Case(formula="silu(a", a=(2,)), "brackets"),
@@ -196,6 +198,25 @@ def test_no_field_can_raise(name):
 def test_an_invalid_input_is_explained(name, case, cause):
     assert cause in exam.try_input(name, case).message
     assert cause in answer(name, "request changes", case).message
+
+
+@pytest.mark.parametrize(
+    ("name", "typed", "clean"),
+    [
+        ("block-width", Case(rows=2**10 / 64, length=np.float32(5)), Case(rows=16, length=5)),
+        ("block-width", Case(rows="16", length=np.array(5)), Case(rows=16, length=5)),
+        ("gate", Case(formula="a", a=(2.0, 3)), Case(formula="a", a=[2, 3])),
+        ("gate", Case(formula="a", a=(6)), Case(formula="a", a=[6])),
+    ],
+)
+def test_a_whole_number_is_read_however_it_is_written(name, typed, clean):
+    assert repr(PATCHES[name].rig.read(typed)) == repr(PATCHES[name].rig.read(clean))
+
+
+def test_an_input_whose_fields_have_no_names_is_explained():
+    with pytest.raises(TypeError, match="Name each field"):
+        Case(16, 50)
+    assert Case({"rows": 16}, length=50) == {"rows": 16, "length": 50}
 
 
 def test_a_learners_text_stays_text():

@@ -10,7 +10,7 @@ from unittest import mock
 import numpy as np
 
 from companion.course.review_exam import graphs
-from companion.course.review_exam.patch import Case, Claim, Field, Patch, Rig, is_whole
+from companion.course.review_exam.patch import Claim, Field, Fields, Patch, Rig, is_whole
 from companion.graph import PATTERNS, Pattern, eligibility, ops, patterns, program
 from companion.graph.eligibility import Group, _differ
 from companion.kernels.nn import formulas
@@ -69,7 +69,7 @@ def _with_new_check(pattern: Pattern) -> Pattern:
     return replace(pattern, checks=checks)
 
 
-def _is_small_gate(case: Case) -> bool:
+def _is_small_gate(case: Fields) -> bool:
     if ast.unparse(graphs.parse(case["formula"])) != "silu(a) * b":
         return False
     a, b = tuple(case["a"]), tuple(case["b"])
@@ -123,7 +123,7 @@ _MULTI_SCALE = Pattern(
 )
 
 
-def _is_all_scales(case: Case) -> bool:
+def _is_all_scales(case: Fields) -> bool:
     names = [x.id for x in ast.walk(graphs.parse(case["formula"])) if isinstance(x, ast.Name)]
     return names.count("scale") == len(names) - 1 > 1  # the one other name is the input
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from companion.course.feedback import as_html
-from companion.course.review_exam.patch import REQUIRED, Case, Field
+from companion.course.review_exam.patch import REQUIRED, Field, Fields
 
 
 @dataclass(frozen=True, repr=False)
@@ -71,17 +71,17 @@ def fields_table(fields: Mapping[str, Field]) -> str:
     return table(["Field", "Meaning", "Must be", "If left out"], rows)
 
 
-def written(case: Case) -> str:
+def written(case: Fields) -> str:
     """As a learner would type it."""
     fields = ", ".join(f"{name}={value!r}" for name, value in case.items())
     return f"Case({fields})".replace("=nan", "=float('nan')").replace("'", '"')
 
 
-def results_of_tests(failures: Iterable[tuple[Case, bool]]) -> str:
+def results_of_tests(failures: Iterable[tuple[Fields, bool]]) -> str:
     return code("\n".join(f"{'FAILED' if x else 'passed'}  {written(c)}" for c, x in failures))
 
 
-def benchmark(before: tuple[Case, int], after: tuple[Case, int]) -> str:
+def benchmark(before: tuple[Fields, int], after: tuple[Fields, int]) -> str:
     """Each side is an input, and its count."""
     sides = {"before": before, "after": after}.items()
     return code(

@@ -10,7 +10,7 @@ from companion.course.review_exam import layout
 from companion.course.review_exam.exercises import PATCHES
 from companion.course.review_exam.grading import RULES
 from companion.course.review_exam.layout import Page, paragraph
-from companion.course.review_exam.patch import Case, InvalidCase, Patch
+from companion.course.review_exam.patch import Fields, InvalidCase, Patch
 from companion.course.review_exam.scoring import hand_in_page, marks_of
 from companion.course.review_exam.trial import Trial, run_side
 from companion.resources import PACKAGE
@@ -27,7 +27,7 @@ def diff_of(patch: Patch) -> Diff:
 def _benchmark(patch: Patch) -> str:
     claim = patch.claim
 
-    def counted(case: Case, *, patched: bool) -> tuple[Case, int]:
+    def counted(case: Fields, *, patched: bool) -> tuple[Fields, int]:
         return case, run_side(patch, case, patched=patched).counts[claim.count]
 
     return layout.benchmark(

@@ -5,13 +5,28 @@ import reprlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-Case = dict[str, Any]  # an input, as named fields
+from companion.course import wholes
+
+Fields = dict[str, Any]  # of an input, by name
 REQUIRED = object()
+LONGEST_READ = 100_000  # of a list that is too long; past this it is refused unread
 Outcome = TypeVar("Outcome")
+
+
+class Case(Fields):
+    """An input, as a learner writes it."""
+
+    def __init__(self, *others: Any, **fields: Any) -> None:
+        try:
+            super().__init__(*others, **fields)
+        except (TypeError, ValueError):
+            hint = "Name each field, as in `Case(rows=16)`. The patch lists its fields."
+            raise TypeError(hint) from None
 
 
 class InvalidCase(ValueError):
@@ -31,6 +46,31 @@ class Field:
     allowed: str
     accepts: Callable[[Any], bool]
     default: Any = REQUIRED
+
+    def read(self, name: str, given: Any) -> Any:
+        value = given if given is REQUIRED or self.accepts(given) else self._as_meant(name, given)
+        if value is REQUIRED or not self.accepts(value):
+            found = "missing" if given is REQUIRED else quoted(given)
+            raise InvalidCase(f"`{name}` is {found}; it must be {self.allowed}.")
+        # A small NumPy integer would wrap round in the arithmetic on sizes.
+        return int(value) if isinstance(value, np.integer) else value
+
+    def _as_meant(self, name: str, given: Any) -> Any:
+        """`2e9` is a whole number, and a number alone is a list of one."""
+        if not self.accepts([1]):  # it takes no list
+            return given if (number := wholes.whole(given)) is None else number
+        items = [given] if isinstance(given, Real) else wholes.listed(given, LONGEST_READ)
+        if not items:
+            return given
+        meant = [x if self.accepts([x]) else wholes.whole(x) for x in items]
+        # A quotation of a long list would leave out the item that is at fault, and its length.
+        for at, item in enumerate(meant):
+            if not self.accepts([item]):
+                found = quoted(items[at])
+                raise InvalidCase(f"`{name}[{at}]` is {found}; `{name}` must be {self.allowed}.")
+        if len(meant) > reprlib.aRepr.maxlist and not self.accepts(meant):
+            raise InvalidCase(f"`{name}` has {len(meant):,} items; it must be {self.allowed}.")
+        return meant
 
 
 def is_whole(value: Any, least: int, most: int) -> bool:
@@ -79,23 +119,17 @@ class Rig(Generic[Outcome]):
     expect: Callable[..., Expected]
     objection: Callable[..., str | None] = lambda **case: None  # to fields that are valid alone
 
-    def read(self, given: Any) -> Case:
+    def read(self, given: Any) -> Fields:
         """The case with its defaults filled in, if it is valid."""
         names = ", ".join(f"`{name}`" for name in self.fields)
         if not isinstance(given, dict):
             raise InvalidCase(f"{quoted(given)} is not a `Case(...)`. The fields are {names}.")
         for name in given.keys() - self.fields.keys():
             raise InvalidCase(f"This patch has no field {quoted(name)}. It has {names}.")
-        case = {}
-        for name, field in self.fields.items():
-            value = given.get(name, field.default)
-            if isinstance(value, float) and value.is_integer() and not field.accepts(value):
-                value = int(value) if field.accepts(int(value)) else value  # as from 2**31 / 1024
-            if value is REQUIRED or not field.accepts(value):
-                found = "missing" if value is REQUIRED else quoted(value)
-                raise InvalidCase(f"`{name}` is {found}; it must be {field.allowed}.")
-            # A small NumPy integer would wrap round in the arithmetic on sizes.
-            case[name] = int(value) if isinstance(value, np.integer) else value
+        case = {
+            name: field.read(name, given.get(name, field.default))
+            for name, field in self.fields.items()
+        }
         if objection := self.objection(**case):
             raise InvalidCase(objection)
         return case
@@ -106,11 +140,11 @@ class Claim:
     """What the author concludes from a benchmark, in a form that an input can refute."""
 
     when: str
-    covers: Callable[[Case], bool]
+    covers: Callable[[Fields], bool]
     count: str
     factor: float  # infinite, if the count is to vanish
-    before: Case  # the benchmark's input to the old code
-    after: Case | None = None  # and to the new, if that is another
+    before: Fields  # the benchmark's input to the old code
+    after: Fields | None = None  # and to the new, if that is another
 
     def holds(self, old: int, new: int) -> bool:
         return new <= old / self.factor
@@ -136,5 +170,5 @@ class Patch:
     description: str
     background: str  # what a maintainer would know
     context: Sequence[Any]  # functions, or lines of text
-    tests: Sequence[Case]
+    tests: Sequence[Fields]
     claim: Claim

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,20 +10,17 @@ from numpy.typing import DTypeLike
 
 from companion.course.cells import Cell
 from companion.course.review_exam.patch import (
-    Case,
     Claim,
     Field,
-    InvalidCase,
+    Fields,
     Rig,
     is_number,
     is_whole,
-    quoted,
 )
-from companion.course.wholes import listed, whole
+from companion.course.wholes import listed
 from companion.emulator import Run
 
 MOST_LISTED, LARGEST_VALUE = 4096, 1000
-LONGEST_READ = 100_000  # of a list that is too long; past this it is refused unread
 MOST_BYTES = 2**32  # of an array that a kernel touches only here and there
 ONLY_TOUCHED_PAGES = "It may have up to 4 GiB, of which only the pages that are used take memory."
 
@@ -34,34 +30,7 @@ class Launch(NamedTuple):
     output: np.ndarray
 
 
-def _as_meant(name: str, field: Field, given: Any) -> Any:
-    """`2e9` is a whole number, and a number alone is a list of one."""
-    if field.accepts(given):
-        return given
-    if not field.accepts([1]):  # it takes a number, and not a list
-        return whole(given) if field.accepts(whole(given)) else given
-    items = [given] if isinstance(given, Real) else listed(given, LONGEST_READ)
-    if not items:
-        return given
-    meant = [x if field.accepts([x]) else whole(x) for x in items]
-    # A quotation of a long list would leave out the item that is at fault.
-    for at, item in enumerate(meant):
-        if not field.accepts([item]):
-            found = quoted(items[at])
-            raise InvalidCase(f"`{name}[{at}]` is {found}; `{name}` must be {field.allowed}.")
-    if not field.accepts(meant):
-        raise InvalidCase(f"`{name}` has {len(meant):,} items; it must be {field.allowed}.")
-    return meant
-
-
-class Contract(Rig[Launch]):
-    """Its `run` takes a kernel, and then the fields."""
-
-    def read(self, given: Any) -> Case:
-        if isinstance(given, dict):
-            known = (name for name in self.fields if name in given)
-            given = given | {x: _as_meant(x, self.fields[x], given[x]) for x in known}
-        return super().read(given)
+Contract = Rig[Launch]  # whose `run` takes a kernel, and then the fields
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -74,7 +43,7 @@ class Patch:
     rig: Contract
     old: Cell
     changes: Sequence[tuple[str, str]]
-    tests: Sequence[Case]
+    tests: Sequence[Fields]
     claim: Claim
 
     @property
