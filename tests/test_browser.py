@@ -83,9 +83,10 @@ def test_run_all_then_move_a_control(lesson, page):
     for explorer in explorers.all():
         picture = explorer.locator("img")
         before = picture.get_attribute("src")
+        # One move only: a second could undo the first before the new picture is seen.
         if (sliders := explorer.locator(".noUi-handle")).count():
-            sliders.first.press("ArrowLeft")
-            sliders.last.press("ArrowRight")
+            now, least = (sliders.first.get_attribute(f"aria-value{end}") for end in ("now", "min"))
+            sliders.first.press("ArrowRight" if now == least else "ArrowLeft")
         else:
             explorer.locator("select").last.select_option(index=1)
         expect(picture).not_to_have_attribute("src", before, timeout=30_000)
