@@ -4,7 +4,7 @@ import contextlib
 import numbers
 import reprlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -61,6 +61,7 @@ class Specification(Generic[Case]):
     right: Function
     mistakes: Mapping[Function, str]  # each text follows "code that", and ends with a next step
     place: str = "the result"  # of one observed value, with a {} for each index
+    _wanted: dict[int, np.ndarray] = field(default_factory=dict, init=False)  # by the case's place
 
     def behaviour(self, function: Function, case: Case) -> np.ndarray | Exception:
         try:
@@ -71,9 +72,11 @@ class Specification(Generic[Case]):
 
     def fault(self, answer: Function) -> str | None:
         """The smallest case that fails, and the cause if it is proven. None if all pass."""
-        for case in self.cases:
+        for at, case in enumerate(self.cases):
             note(str(case))
-            got, want = self.behaviour(answer, case), self.observe(self.right, case)
+            if at not in self._wanted:
+                self._wanted[at] = self.observe(self.right, case)
+            got, want = self.behaviour(answer, case), self._wanted[at]
             if not _are_alike(got, want):
                 difference = self._difference(got, want)
                 stop = "" if difference.endswith(".") or "\n" in difference else "."

@@ -2,7 +2,7 @@
 
 import dis
 from bisect import bisect_right
-from functools import cache, lru_cache
+from functools import cache
 from types import CodeType, FrameType
 
 from companion.emulator.running.flow import reachable
@@ -11,15 +11,22 @@ _ENDINGS = ("RETURN_VALUE", "RETURN_CONST", "RAISE_VARARGS", "RERAISE")
 _GOTOS = ("JUMP_FORWARD", "JUMP_BACKWARD", "JUMP_BACKWARD_NO_INTERRUPT")
 
 
-@lru_cache(256)
-def _starts(code: CodeType) -> list[int]:
-    return [step.offset for step in dis.get_instructions(code)]
+class Codes:
+    """The code of a kernel's own functions. It goes by identity, as hashing code reads it all."""
 
+    def __init__(self) -> None:
+        self._held: dict[int, tuple[CodeType, list[int]]] = {}
 
-def offset_of(frame: FrameType) -> int:
-    """Of its instruction. Once Python has specialised one, `f_lasti` may point past its start."""
-    starts = _starts(frame.f_code)
-    return starts[bisect_right(starts, frame.f_lasti) - 1]
+    def add(self, code: CodeType) -> None:
+        self._held[id(code)] = code, [step.offset for step in dis.get_instructions(code)]
+
+    def __contains__(self, code: CodeType) -> bool:
+        return id(code) in self._held
+
+    def offset_of(self, frame: FrameType) -> int:
+        """Of its instruction. Once Python has specialised one, `f_lasti` may be past its start."""
+        _, starts = self._held[id(frame.f_code)]
+        return starts[bisect_right(starts, frame.f_lasti) - 1]
 
 
 class Flow:

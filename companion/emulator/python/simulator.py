@@ -16,6 +16,7 @@ from companion.emulator.checking.memory import GLOBAL, SHARED, Memory
 from companion.emulator.options import Options
 from companion.emulator.python.arrays import Array
 from companion.emulator.python.builtins import Cuda, Dim3
+from companion.emulator.python.flow import Codes
 from companion.emulator.python.rebinding import Rebinder
 from companion.emulator.python.threads import LINE_COST, Threads
 from companion.emulator.python.values import as_literal, as_typed
@@ -38,7 +39,7 @@ def _print(*values: Any, **keywords: Any) -> None:
 class _AsCompiled(Rebinder):
     """It gives a function's numbers the types that numba would."""
 
-    def __init__(self, cuda: Cuda, codes: set[CodeType]) -> None:
+    def __init__(self, cuda: Cuda, codes: Codes) -> None:
         super().__init__()
         self.cuda, self._codes = cuda, codes
         self.builtins = {

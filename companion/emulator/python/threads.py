@@ -20,7 +20,7 @@ from companion.emulator.checking.checker import Checker
 from companion.emulator.checking.findings import ENDLESS, Line, Where
 from companion.emulator.checking.geometry import Lanes
 from companion.emulator.checking.meetings import BARRIERS, Meeting, Meetings, Point
-from companion.emulator.python.flow import Flow, offset_of
+from companion.emulator.python.flow import Codes, Flow
 from companion.emulator.python.requests import Meet, Offer, Operands, Site, Touch, serve
 from companion.emulator.python.values import Garbage, value_and_taint
 from companion.hardware.limits import WARP
@@ -46,7 +46,7 @@ def _stored(value: Any, dtype: np.dtype) -> tuple[np.ndarray, int]:
 class Threads:
     def __init__(self, checker: Checker, budget: int) -> None:
         self.checker, self._budget, self._spent = checker, budget, 0
-        self.codes: set[CodeType] = set()  # of the kernel's own functions
+        self.codes = Codes()
         self.lane = 0  # that is running
 
     # What a thread calls.
@@ -58,7 +58,7 @@ class Threads:
             if frame.f_code in self.codes:
                 frames.append(frame)
             frame = frame.f_back
-        position = tuple((frame.f_lineno, offset_of(frame)) for frame in reversed(frames))
+        position = tuple((frame.f_lineno, self.codes.offset_of(frame)) for frame in frames[::-1])
         where = tuple(Line(frame.f_code.co_filename, frame.f_lineno) for frame in frames)
         return Site(position, where)
 
