@@ -31,6 +31,9 @@ from companion.hardware.cuda import cuda, device_function
 from companion.resources import PACKAGE
 
 TIME_LIMIT_S = 10  # of running. Starting and compiling, however slow, are not counted
+# Time spent waiting for a core, as on a busy hub, counts this many times less. It must count, or
+# code that sleeps would never be stopped.
+PATIENCE = 4
 PREPARING_LIMIT_S = 120
 MEMORY_LIMIT_BYTES = 1 << 30
 MOST_CHARACTERS, MOST_LINES = 4000, 64  # of what the code prints
@@ -222,7 +225,7 @@ def _start(folder: Path) -> Any:
 def _supervise(folder: Path) -> str:
     """Wait for the child, and give the likely reason in case it has left no result."""
     child = _start(folder)
-    deadline = time.monotonic() + PREPARING_LIMIT_S + TIME_LIMIT_S
+    deadline = time.monotonic() + PREPARING_LIMIT_S + PATIENCE * TIME_LIMIT_S
     try:
         while child.poll() is None:
             with contextlib.suppress(psutil.Error):  # it has just ended
@@ -264,12 +267,13 @@ def _keep_time(folder: Path, time_limit_s: float) -> None:
     while left > 0:
         # This thread needs the GIL. The watchdog, in C, does not.
         faulthandler.dump_traceback_later(time_limit_s + 5, file=2, exit=True)
-        started = time.monotonic()
+        started, used = time.monotonic(), time.process_time()
         time.sleep(_TICK_S)
         stacks = [list(traceback.walk_stack(x)) for x in sys._current_frames().values()]
         running = {frame.f_code.co_name for stack in stacks for frame, _ in stack}
         if not running & {"_acquire_compile_lock", "compile", "_find_and_load"}:
-            left -= time.monotonic() - started
+            passed, ran = time.monotonic() - started, time.process_time() - used
+            left -= min(passed, max(ran, passed / PATIENCE))  # several threads can run at once
     frames = (x for stack in stacks for x in traceback.StackSummary.extract(stack[::-1]))
     place = _innermost_line(frames)
     _finish(folder, None, f"was still running after {time_limit_s} s, and was stopped{place}")

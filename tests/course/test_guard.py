@@ -71,6 +71,14 @@ def test_an_endless_loop_is_stopped_and_located(monkeypatch):
     assert feedback.printed == "round and round\n" * 5 + "[cut]\n"
 
 
+def test_waiting_counts_less_than_running_but_is_stopped_too(monkeypatch):
+    """To the guard, a wait for a core on a busy machine is the same as a sleep."""
+    monkeypatch.setattr(guard, "TIME_LIMIT_S", 1)
+    assert guard.guarded(time.sleep, 1.5).problem is None
+    monkeypatch.setattr(guard, "TIME_LIMIT_S", 0.1)
+    assert "still running" in guard.guarded(time.sleep, 999).problem
+
+
 def test_memory_is_counted_in_the_processes_that_the_child_starts(monkeypatch):
     """As on Windows, where the child is only a launcher."""
     monkeypatch.setattr(guard, "TIME_LIMIT_S", 90)  # a busy machine is slow to fill a gigabyte

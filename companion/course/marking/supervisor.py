@@ -30,9 +30,9 @@ from companion.hardware import cache
 # A statement's limit is in CPU time, so that a busy machine gives the same marks. The clock's
 # limit is for one that waits.
 STATEMENT_CPU_S, STATEMENT_CLOCK_S = 20, 60
-# A function under test is timed by the clock, and this machine may be slower than the learner's.
-FUNCTION_S = 3 * guard.TIME_LIMIT_S
-CHECK_S = guard.PREPARING_LIMIT_S + 60  # for a check, which has its own limits, and for starting
+FUNCTION_S = 3 * guard.TIME_LIMIT_S  # because this machine may be slower than the learner's
+# For a check, which has its own limits, and for starting.
+CHECK_S = guard.PREPARING_LIMIT_S + guard.PATIENCE * FUNCTION_S + 30
 MOST_MEMORY_BYTES, MOST_WRITTEN_BYTES, MOST_PROCESSES = 3 << 30, 1 << 30, 32
 MOST_FILES, MOST_FILE_BYTES = 100, 1 << 20  # of those beside a notebook, which its code may read
 _TICK_S = 0.25
