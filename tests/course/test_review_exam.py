@@ -323,3 +323,17 @@ def test_every_link_leads_to_a_heading():
     for file, cell_id, section in links:
         cells = {cell.id: cell.source for cell in nbformat.read(NOTEBOOKS / file, 4).cells}
         assert f"## {section}" in cells[cell_id]
+
+
+def test_a_link_follows_the_learners_own_copy(tmp_path, monkeypatch):
+    older = nbformat.read(NOTEBOOKS / "01-strided-gemm.ipynb", 4)
+    for place, cell in enumerate(older.cells):
+        cell.id = f"older{place}"
+    monkeypatch.chdir(tmp_path)
+    nbformat.write(older, "01-strided-gemm.ipynb")
+    answer("quick-return", "approve")
+    (place,) = re.findall(r"gemm.ipynb#cell-id=older(\d+)", exam.score(True)._repr_html_())
+    assert f"## {KEY['quick-return'].section}" in older.cells[int(place)].source
+
+    (tmp_path / "01-strided-gemm.ipynb").write_text("{")
+    assert 'href="01-strided-gemm.ipynb#cell-id="' in exam.score(True)._repr_html_()

@@ -1,8 +1,11 @@
 """Handing in either exam: the marks, and the page that explains them."""
 
+import contextlib
 import json
 from collections.abc import Container, Mapping
+from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from companion.course.feedback import Feedback, not_attempted
 from companion.course.review_exam.grading import FULL, Entry, Proposal, Rules, mark, sheet
@@ -26,9 +29,13 @@ def _link(lesson: str, section: str | None) -> str:
     file = f"{lesson}.ipynb"
     if section is None:
         return f'<a href="{file}">Lesson {lesson[:2]}</a>'
-    cells = json.loads((NOTEBOOKS / file).read_text(encoding="utf-8"))["cells"]
-    found = (x["id"] for x in cells if f"## {section} ·" in "".join(x["source"]))
-    return f'<a href="{file}#cell-id={next(found, "")}">Lesson {lesson[:2]}: {section}</a>'
+    # The link opens the learner's copy, whose cells have the ids of the release that it came from.
+    copy, cell_id = Path(file) if Path(file).exists() else NOTEBOOKS / file, ""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):  # if it is damaged
+        cells = json.loads(copy.read_bytes())["cells"]
+        found = (x["id"] for x in cells if f"## {section} ·" in "".join(x["source"]))
+        cell_id = quote(next(found, ""))
+    return f'<a href="{file}#cell-id={cell_id}">Lesson {lesson[:2]}: {section}</a>'
 
 
 def _topic_row(topic: str, patches: Patches, rules: Rules, marks: dict[str, int]) -> list[str]:
