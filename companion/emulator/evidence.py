@@ -4,12 +4,13 @@ import re
 from dataclasses import astuple, dataclass
 
 from companion.emulator.checking.findings import ENDLESS, MISALIGNED, OUT_OF_BOUNDS, Counts
+from companion.emulator.checking.stories import counted
 from companion.emulator.comparing import Side
 from companion.emulator.report import HEADS
 
 _CODE = re.compile(r"(`[^`|<>]+`)")
-# ASCII punctuation that can be markup, and the dot that would make a link.
-_MARKUP = re.compile(r"[!#$&*:<>@\[\\\]^_`{|}~\x00-\x1f\x7f]|(?<=www)\.")
+# ASCII punctuation that can be markup, and the colon or dot that would make a link or an emoji.
+_MARKUP = re.compile(r"[!#$&*<>@\[\\\]^_`{|}~\x00-\x1f\x7f]|(?<=www)\.|:(?! )")
 _NOT_TIMINGS = (
     "Findings and counts come from running the kernels' PTX on a CPU. They are not GPU timings."
 )
@@ -32,7 +33,8 @@ def as_text(text: object) -> str:
 
 def _findings(name: str, side: Side) -> list[str]:
     if side.launches and not side.findings:
-        return [f"- {name}: no findings in {len(side.launches)} launch(es)."]
+        launches = "its launch" if len(side.launches) == 1 else f"{len(side.launches)} launches"
+        return [f"- {name}: no findings in {launches}."]
     return [
         f"- {name}: **{finding.kind.replace('_', ' ')}**. {as_text(finding.story)}"
         for finding in side.findings
@@ -69,7 +71,14 @@ class Outcome:
         is_wrong = self.differences.get("before and the reference")
         return bool(self.before.findings or self.before.error or is_wrong)
 
+    @property
+    def raised_alike(self) -> bool:
+        return bool(self.after.error) and self.before.error == self.after.error
+
     def markdown(self) -> list[str]:
+        if self.raised_alike and not self.has_broken_reference:
+            lines = [f"- before and after both {as_text(self.after.error)}."]
+            return lines + _findings("before", self.before) + _findings("after", self.after)
         lines = []
         for pair, difference in self.differences.items():
             verdict = f"**differ**: {as_text(difference)}" if difference else "agree"
@@ -95,13 +104,18 @@ class Review:
 
     def _headline(self) -> str:
         """Others will read it, so it must not blame a patch for the reviewer's own slip."""
-        cases, of_all = self.cases.values(), f"{len(self.cases)} case(s)"
+        cases, of_all = self.cases.values(), counted(len(self.cases), "case")
         if broken := sum(case.has_broken_reference for case in cases):
             return (
                 f"**There is no verdict: the reference raised an error in {broken} of {of_all}.**"
             )
+        if alike := sum(case.raised_alike for case in cases):
+            return (
+                f"**There is no verdict: in {alike} of {of_all}, the old code and the new raised "
+                "the same error.** Check the inputs and the launch."
+            )
         if not (failing := [case for case in cases if not case.ok]):
-            return f"**The patch passes all {of_all}.**"
+            return f"**The patch passes {'its' if len(cases) == 1 else 'all'} {of_all}.**"
         headline = f"**The patch fails {len(failing)} of {of_all}.**"
         if both := sum(case.failed_before for case in failing):
             headline += f" The old code fails {both} of those too."

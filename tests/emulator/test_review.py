@@ -120,7 +120,10 @@ def test_the_headline_does_not_blame_the_patch_for_what_is_not_its_own():
     def headline(before, after, reference):
         return review(before, after, CASES, reference=reference).markdown().splitlines()[0]
 
-    assert headline(softmax, naive, softmax) == "**The patch fails 1 of 2 case(s).**"
+    assert headline(softmax, naive, softmax) == "**The patch fails 1 of 2 cases.**"
     assert headline(naive, naive, softmax).endswith("The old code fails 1 of those too.")
-    assert "old code fails 2 of those" in headline(lambda x: x[7], lambda x: x[7], None)
+    assert "old code fails 2 of those" in headline(lambda x: x[7], lambda x: x[8], None)
+    alike = review(lambda x: x[7], lambda x: x[7], CASES)
+    assert not alike.ok and "in 2 of 2 cases, the old code and the new raised" in alike.markdown()
+    assert "both raised IndexError: index 7" in alike.markdown()
     assert "the reference raised an error in 1 of 2" in headline(naive, softmax, lambda x: x[2])
