@@ -63,7 +63,7 @@ Each lesson takes about an hour. You read a merged change, predict its effect, b
 | [09 Memory traffic](09-memory-traffic.ipynb) | llama.cpp | What does this access pattern cost? | 08 |
 | [10 Triton offsets](10-triton-offsets.ipynb) | Dion | Does it still work on a huge tensor? | 01, 08 |
 | [11 Quantised weights](11-quantised-weights.ipynb) | llama.cpp | Is this bit trick right for every input? | 06, 08 |
-| [12 Attention](12-attention.ipynb) | llama.cpp | Can a 16-bit sum overflow? | 06, 08 |
+| [12 Attention](12-attention.ipynb) | llama.cpp | Can a 16-bit sum overflow? | 06, 08, 11 |
 | [13 Second exam](13-second-exam.ipynb) | Ours | Which of ten more should be merged? | 08 to 12 |
 | [14 Your own review](14-your-own-review.ipynb) | Yours | What does the evidence say about a real pull request? | 08 to 10 |
 """
@@ -257,7 +257,7 @@ print("block, size, thread", table, sep="\n")
 
 # %% [markdown] tags=["slide"]
 """
-The hardware cuts each block into **warps** of 32 threads, which run each instruction together. A warp's 32 places are its **lanes**. A lane with no work takes just as long, and a warp never spans two blocks. A size that does not divide evenly is **ragged**.
+The hardware cuts each block into **warps** of 32 threads, which normally run each instruction together, though a kernel may not rely on that. A warp's 32 places are its **lanes**. A lane with no work takes just as long, and a warp never spans two blocks. A size that does not divide evenly is **ragged**.
 
 1. With 128 values, which block sizes waste no lane?
 2. Why are blocks of 33 threads so much worse than blocks of 32?

@@ -10,7 +10,7 @@ In this hour you will answer that question, and find what else the review missed
 - predict when an extra copy matters;
 - choose the inputs that break a matrix kernel.
 
-It builds on bytes, FLOPs and `benchmark`, from [00 · Start here](00-start-here.ipynb). If you get stuck, there is a [solved copy](solutions/01-strided-gemm.ipynb).
+It builds on bytes, FLOPs and `benchmark`, from [00 · Start here](00-start-here.ipynb). The [solved copy](solutions/01-strided-gemm.ipynb) has every answer.
 """
 
 # %%
@@ -70,7 +70,7 @@ What is `ldc`? Memory is one long line, and a matrix is laid along it row after 
 
 > C[i, j] is at **offset** i · ldc + j from C's first value.
 
-If ldc = N the rows touch, and C is **dense**. A band is **strided**: it keeps its parent's ldc, so a gap follows each row. Here the gap holds another gate's live values. NumPy gives strides in bytes:
+If ldc = N the rows touch, and C is **dense**, which NumPy and PyTorch call contiguous. A band is **strided**: it keeps its parent's ldc, so a gap follows each row. Here the gap holds another gate's live values. NumPy gives strides in bytes:
 """
 
 # %% tags=["slide"]

@@ -10,7 +10,7 @@ The obvious way to write that fix passes every float32 test, and is badly wrong.
 - predict which callers gain;
 - write the test that a 16-bit kernel needs.
 
-It builds on [00 · Start here](00-start-here.ipynb). If you get stuck, there is a [solved copy](solutions/02-hit-counts.ipynb).
+It builds on [00 · Start here](00-start-here.ipynb). The [solved copy](solutions/02-hit-counts.ipynb) has every answer.
 """
 
 # %%

@@ -13,7 +13,7 @@ In this hour you will learn to:
 - write a block reduction, the step in which a block's threads add up their results;
 - answer that reviewer.
 
-It builds on the warps, lanes and shared memory of [00 · Start here](00-start-here.ipynb). If you get stuck, there is a [solved copy](solutions/03-launch-shapes.ipynb).
+It builds on the warps, lanes and shared memory of [00 · Start here](00-start-here.ipynb). The [solved copy](solutions/03-launch-shapes.ipynb) has every answer.
 """
 
 # %%
@@ -53,7 +53,7 @@ The patch lets a block handle several rows, by giving it a second axis. A **(4, 
 
 # %% [markdown] tags=["slide"]
 """
-The grid gains a second axis too. If the rows are longer than 2,048 values, and too few to keep the whole GPU busy, each row is split among several blocks. Blocks cannot wait for each other, so a **second pass**, which is another launch, adds up their partial sums.
+The grid gains a second axis too. If the rows are longer than 2,048 values, and too few to keep the whole GPU busy, each row is split among several blocks. In an ordinary launch, blocks cannot wait for each other, so a **second pass**, which is another launch, adds up their partial sums.
 
 Here is the launch rule in our Python, for an array of `rows` × `length` values.
 

@@ -10,7 +10,7 @@ In this hour you will learn to:
 - list the conditions that make a fusion safe;
 - show by a test that a refactor changed no decision.
 
-It builds on [00 · Start here](00-start-here.ipynb). If you get stuck, there is a [solved copy](solutions/04-fusion-dispatch.ipynb).
+It builds on [00 · Start here](00-start-here.ipynb). The [solved copy](solutions/04-fusion-dispatch.ipynb) has every answer.
 """
 
 # %%

@@ -10,7 +10,7 @@ In this hour you will learn to:
 - find exactly which inputs a changed condition affects;
 - write a test that fails without the patch.
 
-It builds on the graphs, ops and fusion of [04 · Fusion dispatch](04-fusion-dispatch.ipynb). If you get stuck, there is a [solved copy](solutions/05-super-kernels.ipynb).
+It builds on the graphs, ops and fusion of [04 · Fusion dispatch](04-fusion-dispatch.ipynb). The [solved copy](solutions/05-super-kernels.ipynb) has every answer.
 """
 
 # %%
@@ -23,7 +23,7 @@ from companion.course.super_kernels import op
 """
 ## The change · minute 0
 
-Fusion saves launches, but someone must write a new kernel for each pattern. A **super kernel**, also called a megakernel, saves launches without that. It is one launch that runs the code of ordinary ops, one after another. After each op, all of its blocks wait at a barrier, so that the next op finds its operands complete.
+Fusion saves launches, but someone must write a new kernel for each pattern. A **super kernel**, also called a megakernel, saves launches without that. It is one launch that runs the code of ordinary ops, one after another. After each op, all of its blocks wait at a barrier, so that the next op finds its operands complete. (Blocks can wait for each other only in a special kind of launch, which "Go further" describes.)
 
 You ask for a super kernel by giving some ops the same label, which is called a **scope**. A **compiler pass**, one of the steps that turn a graph into launches, then decides which of those ops may join it.
 """

@@ -10,7 +10,7 @@ In this hour you will run a language model that is built from this course's kern
 - read a profile, and work out how much of a kernel's speed-up the user will see;
 - explain why a good patch can make no difference.
 
-It builds on [04 · Fusion dispatch](04-fusion-dispatch.ipynb) and [05 · Super kernels](05-super-kernels.ipynb), and looks back at lessons 01 to 03. If you get stuck, there is a [solved copy](solutions/06-real-model.ipynb).
+It builds on [04 · Fusion dispatch](04-fusion-dispatch.ipynb) and [05 · Super kernels](05-super-kernels.ipynb), and looks back at lessons 01 to 03. The [solved copy](solutions/06-real-model.ipynb) has every answer.
 """
 
 # %%
@@ -48,7 +48,7 @@ The first half is **attention**, which lets the new token draw on earlier ones. 
 
 # %% [markdown] tags=["slide"]
 """
-Attention is done in nine independent parts, called **heads**. The keys and values of earlier tokens never change, so they are computed once and kept in the **KV cache**.
+Attention is done in nine independent parts, called **heads**, each of which has 64 values of the query. Three heads share each key and value, so those are a third as long. The keys and values of earlier tokens never change, so they are computed once and kept in the **KV cache**.
 
 The second half of a layer is the **feed-forward** network. It is three large matrix products, with lesson 04's `glu` after the first two.
 """
@@ -57,7 +57,7 @@ The second half of a layer is the **feed-forward** network. It is three large ma
 """
 Here are the ops that generate one token, with the model cut down to a single layer. `get_rows` looks up the token's vector in a table, and `set_rows` writes to the KV cache. The last `matmul` computes a logit for each of the 49,152 possible tokens, and in this one-layer model its matrix is most of the bytes.
 
-As in lesson 04, a bracket marks ops that are fused, and a cross marks a pattern that nearly matched.
+A bracket marks ops that are fused, and a cross marks a pattern that nearly matched.
 """
 
 # %% tags=["slide"]
@@ -399,7 +399,7 @@ Everything so far was timed after a prompt of 64 tokens. But attention reads the
 
 # %% [markdown]
 """
-**Stretch.** For each token, each of the 30 layers stores one key and one value, and each of those is 192 float32 numbers. How many bytes does one token add to the KV cache? Afterwards, go back to the first widget, and raise *Tokens so far*.
+**Stretch.** For each token, each of the 30 layers stores one key and one value, and each of those is 192 float32 numbers, for all the heads together. How many bytes does one token add to the KV cache? Afterwards, go back to the first widget, and raise *Tokens so far*.
 """
 
 # %%

@@ -11,7 +11,7 @@ In Part II you review code in upstream's own languages, and you bring evidence. 
 - show a race condition that 1,000 runs on a GPU miss;
 - judge whether a barrier or a second buffer is the cheaper fix.
 
-It builds on shared memory, from [00 · Start here](00-start-here.ipynb), and on block sums, from [03 · Launch shapes](03-launch-shapes.ipynb). If you get stuck, there is a [solved copy](solutions/08-races.ipynb).
+It builds on shared memory, from [00 · Start here](00-start-here.ipynb), and on block sums, from [03 · Launch shapes](03-launch-shapes.ipynb). The [solved copy](solutions/08-races.ipynb) has every answer.
 """
 
 # %%
@@ -43,7 +43,7 @@ You already know these ideas. Only their spelling is new.
 """
 **Group norm** subtracts a group's mean from each of its values, and divides by the standard deviation. One block takes one group, so the block needs two sums: the total, and then the squares.
 
-`block_sum` works as yours did in lesson 03. Each warp adds up its own values with shuffles and leaves the result in a slot. (The `xor` shuffle gives every lane the sum.) After a barrier, every warp reads all the slots and adds them up.
+`block_sum` is like yours from lesson 03, except that every thread gets the total. Each warp adds up its own values with shuffles and leaves the result in a slot. (The `xor` shuffle gives every lane the sum.) After a barrier, every warp reads all the slots and adds them up.
 
 The kernel below is ours, with the structure of [upstream's](https://github.com/ggml-org/llama.cpp/pull/26385/files) `group_norm_f32`. Their `block_reduce` is our `block_sum`, and their `s_sum` is our `slots`. Read it from line 22.
 """
@@ -233,7 +233,7 @@ check("races.fix", shares)
 """
 ## Break · minute 36
 
-Here are five other patches for the old `group_norm`. Each is clean with 32 threads and 64 values, and each is wrong. Two words in them are new. `volatile` forbids the compiler to skip or merge accesses to that memory, and `__syncwarp()` is a barrier for the lanes of one warp.
+Here are five other patches for the old `group_norm`. Each is clean with 32 threads and 64 values, and each is wrong. Two words in them are new. `volatile` forbids the compiler to skip or merge accesses to that memory, and `__syncwarp()` is a barrier for the lanes of one warp, so rule 2 holds among those lanes alone.
 """
 
 # %% tags=["slide"]

@@ -11,7 +11,7 @@ In this hour you will check that claim without a GPU, and review the kernel. You
 - read registers, occupancy and Nsight Compute's output;
 - tell which claims about speed the counts support.
 
-It builds on [08 · Races](08-races.ipynb). If you get stuck, there is a [solved copy](solutions/09-memory-traffic.ipynb).
+It builds on [08 · Races](08-races.ipynb). The [solved copy](solutions/09-memory-traffic.ipynb) has every answer.
 """
 
 # %%

@@ -2,7 +2,7 @@
 """
 # 10 · Triton offsets
 
-In July 2026, a contributor to Dion, Microsoft's library of optimisers, reported that its Triton kernels gave NaN under some settings. The fix, [pull request 102](https://github.com/microsoft/dion/pull/102), adds one cast. But the tensor that shows the bug takes 5 GB. How do you check such a patch on a laptop?
+In July 2026, a contributor to Dion, Microsoft's library of optimisers, reported that its Triton kernels gave NaN under some settings. The fix, [pull request 102](https://github.com/microsoft/dion/pull/102), adds one **cast**, which is a conversion to another type. But the tensor that shows the bug takes 5 GB. How do you check such a patch on a laptop?
 
 In this hour you will learn to:
 
@@ -10,7 +10,7 @@ In this hour you will learn to:
 - find the product that overflows, and reject a cast in the wrong place;
 - prove the fault on a huge tensor, without the memory for one.
 
-It builds on strides, from [01](01-strided-gemm.ipynb), and on the emulator, from [08](08-races.ipynb). You do not need Triton installed. If you get stuck, there is a [solved copy](solutions/10-triton-offsets.ipynb).
+It builds on strides, from [01](01-strided-gemm.ipynb), and on the emulator, from [08](08-races.ipynb). You do not need Triton installed. The [solved copy](solutions/10-triton-offsets.ipynb) has every answer.
 """
 
 # %%
@@ -203,7 +203,7 @@ check("offsets.prove", programs)
 
 **Exercise 6.** `take_rows` copies row `picks[row]` of a table to row `row` of `out`. `picks` holds int32s, and either matrix may have far more than 2³² values. Somebody has already added a cast, but three faults remain. Mend them, then run the cell and the check.
 
-Editing the cell needs Triton. Without it, use the Python twin below the hints.
+Checking an edit of this cell needs Triton, which the default install lacks. Without it, mend the Python twin below the hints, which has the same three faults.
 
 <details><summary>Hint 1: a question</summary>
 

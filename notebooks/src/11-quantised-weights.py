@@ -11,7 +11,7 @@ In this hour you will learn to:
 - prove a bit trick by trying every input;
 - weigh a format's error against its bytes, and predict its speed.
 
-It builds on [06 · A real model](06-real-model.ipynb) and [08 · Races](08-races.ipynb). If you get stuck, there is a [solved copy](solutions/11-quantised-weights.ipynb).
+It builds on [06 · A real model](06-real-model.ipynb) and [08 · Races](08-races.ipynb). The [solved copy](solutions/11-quantised-weights.ipynb) has every answer.
 """
 
 # %%
@@ -116,12 +116,28 @@ A fast kernel never turns these weights back into floats. The **activations**, w
 
 A GPU has an instruction for that sum. `__dp4a(a, b, c)`, known as **dp4a**, reads the 32-bit words `a` and `b` as four signed bytes each. It multiplies them in pairs, and adds the four products to `c`.
 
+A signed byte is in **two's complement**: from `0x80` up, it stands for its value less 256.
+
 **Exercise 4.** What is `__dp4a(0x01FF0203, 0x04050607, 10)`?
 """
 
 # %%
 total = 42  # SOLUTION
 check("quant.dp4a", total)
+
+# %% [markdown] tags=["slide"]
+"""
+Packed code works on bits, so here is a little more C++. The operators on bits are Python's too, and bind in the same order: arithmetic first, then shifts, then `&`, then `^`, then `|`.
+
+| You see | It means |
+|:-|:-|
+| `a >> n`, `a << n` | Move the bits of `a` down or up by `n` places. Four places are one hexadecimal digit |
+| `a & b`, `a ^ b`, <code>a &#124; b</code> | Keep each bit that is set in both; in just one; in either. So `word >> 8 & 15` is the third nibble |
+| `255u`, `~0u` | An unsigned 255; a word with all 32 bits set |
+| `struct Block { ... }` | A record, whose fields lie one after another in memory |
+| `__half`, `int2` | A float16; a pair of ints, `.x` and `.y`, which `make_int2` builds |
+| `(unsigned)a`, `(const unsigned*)p` | Casts. The first converts a value, and the second reads the same memory as another type |
+"""
 
 # %% [markdown] tags=["slide"]
 """
@@ -311,11 +327,11 @@ lesson.timings()
 
 # %% [markdown] tags=["slide"]
 """
-The large product is 1.39 times as fast, so the old kernel was limited by its unpacking. On 1,536×576, one of SmolLM2's own matrices, the patch saves only 0.23 µs, because much of that time is the fixed cost of a launch. A q4_0 kernel never calls the lookup, so it has nothing to gain. **Bytes set a floor under the time, and cheap unpacking is what lets a kernel get near it.**
+The large product is 1.39 times as fast, so the old kernel was limited by its unpacking. On the two small matrices, of which 1,536×576 is SmolLM2's own, the patch saves under half a microsecond. Much of their time is the fixed cost of a launch, so their ratios say little about unpacking, and we have not profiled why the smaller one gains more. A q4_0 kernel never calls the lookup, so it has nothing to gain. **Bytes set a floor under the time, and cheap unpacking is what lets a kernel get near it.**
 
 ## Review · minute 53
 
-We proved the lookup for every word, but it has a second argument. Line 10 reads a table of bytes as 32-bit words, and a GPU requires such a load to be **aligned**: its address must be a multiple of 4. Here a small test kernel calls each `look_up` with a table that starts at byte 1 of its allocation. The old one has no finding. The new one loads `t[1]` first, which starts at byte 5.
+We proved the lookup for every word, but it has a second argument. Line 10 reads a table of bytes as 32-bit words, and a GPU requires such a load to be **aligned**: its address must be a multiple of 4. Here a small test kernel, whose own lines are not shown, calls each `look_up` with a table that starts at byte 1 of its allocation. The old one has no finding. The new one loads `t[1]` first, which starts at byte 5.
 """
 
 # %% tags=["slide"]

@@ -11,7 +11,7 @@ In this hour you will learn to:
 - make a 16-bit accumulator overflow, and underflow;
 - choose a test's tolerance, with a reason.
 
-It builds on [06 · A real model](06-real-model.ipynb) and [08 · Races](08-races.ipynb). If you get stuck, there is a [solved copy](solutions/12-attention.ipynb).
+It builds on [06 · A real model](06-real-model.ipynb) and [08 · Races](08-races.ipynb), and takes the operators on bits from [11 · Quantised weights](11-quantised-weights.ipynb). The [solved copy](solutions/12-attention.ipynb) has every answer.
 """
 
 # %%
@@ -25,7 +25,7 @@ from companion.course import check, cuda
 """
 ## Predict · minute 0
 
-Attention gives each key a **score** s, its dot product with the query, times a fixed scale that we leave out here. It then averages the keys' values v, with weights that grow as exp(s). Turning scores into such shares is called **softmax**.
+Attention gives each key a **score** s, its dot product with the query, times a fixed scale that we leave out here. It then averages the keys' values v, with weights that grow as exp(s). (These attention weights are computed afresh for each query, and are not the model's trained weights.) Turning scores into such shares is called **softmax**.
 
 > weight = exp(s − maximum), and result = Σ weight · v / Σ weight
 
@@ -61,7 +61,7 @@ lesson.explore_tiles()
 <details><summary>Compare your answers</summary>
 
 1. Almost nothing. One multiplication shrinks all their weights, just as if the maximum had been known from the start.
-2. Equal scores, because every weight is then 1. The sum reaches the number of keys, so it grows with the context.
+2. Equal scores, because every weight is then 1. The sum reaches the number of keys, so it grows with the length of the sequence, which is called the **context**.
 </details>
 
 ## Build · minute 10
@@ -186,7 +186,7 @@ lesson.diff()
 
 # %% [markdown] tags=["slide"]
 """
-To save registers, `acc` is in **float16**, whose largest value is 65,504. A larger sum **overflows** to infinity. The patch adds a constant, the **offset**, to the maximum. That shrinks every weight, and so both sums, by the same factor, which cancels in line 38. We call the old kernel `before`, and the patched one `merged`.
+To save registers, `acc` is in **float16**, whose largest value is 65,504. A larger sum **overflows** to infinity. The patch adds a constant to the maximum. Upstream calls it the **offset**, though it has nothing to do with addresses. That shrinks every weight, and so both sums, by the same factor, which cancels in line 38. We call the old kernel `before`, and the patched one `merged`.
 
 **Exercise 5.** The author reports almost no change in a model's perplexity, the measure of quality from lesson 11. What is your first verdict, `"approve"` or `"request changes"`?
 """

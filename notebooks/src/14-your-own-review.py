@@ -32,7 +32,7 @@ git merge-base origin/HEAD pr-24360
 </details>
 <details><summary>For CUDA C++, as in llama.cpp</summary>
 
-A file with headers or host code needs nvcc and a host C++ compiler, on Linux or Windows. Start the course with `--extra nvcc` after `uv run`. Give a template's arguments in the kernel's name. A wrong name lists the right ones. In a clone of ggml itself, leave out the `ggml/` at the start of each path.
+A file with headers or host code needs nvcc, which is NVIDIA's full compiler, and a host C++ compiler, on Linux or Windows. Start the course with `--extra nvcc` after `uv run`. Give a template's arguments in the kernel's name. A wrong name lists the right ones. In a clone of ggml itself, leave out the `ggml/` at the start of each path.
 
 ```py
 CHECKOUT = "~/llama.cpp"
@@ -106,7 +106,7 @@ The emulator runs kernels, and not the host code around them. Find the launch in
 
 Keep Triton's own call, as in `kernel[(rows,)](x, y, width, BLOCK=128, num_warps=4)`. PyTorch's `x.stride(0)` is `x.strides[0] // x.itemsize`.
 
-An autotuned kernel runs with its first configuration, and a keyword of yours overrides it. If the cell above says that a decorator was left out, pass by keyword the values that it would have chosen. Take them from the project's own list, and try the largest and the smallest.
+Triton's **autotuning** times a kernel with each of a list of configurations, such as block sizes, and keeps the fastest. Here an autotuned kernel runs with its first configuration, and a keyword of yours overrides it. If the cell above says that a decorator was left out, pass by keyword the values that it would have chosen. Take them from the project's own list, and try the largest and the smallest.
 </details>
 """
 

@@ -176,7 +176,8 @@ def test_the_cell_as_given_and_as_solved_need_no_compiler():
 
 @pytest.mark.skipif(has_triton(), reason="it is about the default install")
 def test_without_triton_an_edit_is_sent_to_the_twin():
-    assert_refused(verdict("fix", TAKE_ROWS.solved.edited(("pick", "at")).load()), "Python twin")
+    feedback = verdict("fix", TAKE_ROWS.solved.edited(("pick", "at")).load())
+    assert feedback.status is Status.NOT_ATTEMPTED and "Python twin" in feedback.message
 
 
 @needs_triton

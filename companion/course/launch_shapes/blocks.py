@@ -17,6 +17,7 @@ from companion.course.explorer import Explorer, slider
 from companion.course.figures import BLUE, GREY, ORANGE, PALE_BLUE, PALE_GREY, RED, Caption
 from companion.course.launch_shapes import recorded
 from companion.course.launch_shapes.recorded import Block
+from companion.emulator.checking.stories import counted
 from companion.hardware.limits import MOST_THREADS_A_BLOCK, WARP
 
 SHOWN_SIDES, SHOWN_WARPS = SIDES[:9], 8
@@ -104,7 +105,7 @@ def _draw(figure: Figure, length: int, block_x: int, block_y: int) -> Caption:
     return Caption(
         f"times {recorded.label()}",
         f"This block keeps {trace.lanes - trace.idle_lanes} of its {trace.lanes} lanes busy. Each "
-        f"thread loads up to {-(-length // block_x):,} value(s), at a cost of "
+        f"thread loads up to {counted(-(-length // block_x), 'value')}, at a cost of "
         f"{trace.transactions / x.size:.2f} memory transactions for each value. The launch "
         f"{f'took {time:,.0f} µs' if time else 'was not timed'}.",
     )

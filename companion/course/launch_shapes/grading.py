@@ -8,6 +8,7 @@ from companion.course.feedback import Feedback, not_yet, passed
 from companion.course.guard import where
 from companion.course.launches import kernel_fault, launch
 from companion.course.specification import Fault, Function, Specification
+from companion.emulator.checking.stories import counted
 from companion.hardware.cuda import cuda
 from companion.hardware.limits import ALL_LANES, WARP
 
@@ -120,7 +121,7 @@ def grade_block_sum(block_sum: Function) -> Feedback:
         if stores > warps:
             return not_yet(
                 f"Right values, over budget: {stores} stores to `slots` with {block}, which has "
-                f"{warps} warp(s). Shuffle first, so that one lane stores for each warp."
+                f"{counted(warps, 'warp')}. Shuffle first, so that one lane stores for each warp."
             )
     return passed(
         "Each warp sums its lanes with shuffles and stores to one slot, and a barrier comes before "

@@ -12,6 +12,7 @@ from companion.course.feedback import Feedback, not_yet, passed
 from companion.course.guard import note
 from companion.course.launch_shapes import recorded
 from companion.course.launch_shapes.recorded import Block
+from companion.emulator.checking.stories import counted
 from companion.hardware.limits import MOST_THREADS_A_BLOCK
 from companion.kernels.reduce.plan import ceil_div, floor_power
 
@@ -32,7 +33,7 @@ def _fault(launch: Any, rows: int) -> str | None:
     if block_x * block_y > MOST_THREADS_A_BLOCK:
         return f"That is {block_x * block_y:,} threads, and a block holds at most 1,024."
     if grid_x < (needed := ceil_div(rows, block_y)):
-        return f"That covers only {grid_x * block_y:,} rows. It takes {needed:,} block(s)."
+        return f"That covers only {grid_x * block_y:,} rows. It takes {counted(needed, 'block')}."
     if grid_x > needed:
         return f"{needed:,} blocks would cover the rows; the rest have no work."
     return None
@@ -56,8 +57,9 @@ def _counts(length: int, block: Block) -> str:
     """The counts that a launch's time follows. Which of them is to blame is left to the learner."""
     (block_x, block_y), blocks = block, ceil_div(recorded.rows_of(length), block[1])
     return (
-        f"{block} has {block_x * block_y:,} thread(s) in a block and {blocks:,} block(s) along x, "
-        f"and its rows hold {length / block_x:,.4g} value(s) for each thread"
+        f"{block} has {counted(block_x * block_y, 'thread')} in a block and "
+        f"{counted(blocks, 'block')} along x, and each thread's share of a row is "
+        f"{length / block_x:,.4g}"
     )
 
 
@@ -70,7 +72,7 @@ def grade_rule(rule: Rule) -> Feedback:
         times = recorded.times_us(length)
         time, best = times.get(block), min(times, key=times.__getitem__)
         if time is None or time > WORST_ALLOWED * times[best]:
-            took = f"took {time:,.0f} µs" if time else "is not among those that we timed"
+            took = f"took {time:,.0f} µs" if time else "is mostly idle, so we did not time it"
             return not_yet(
                 f"Every launch is valid, but on rows of {length:,} your {block} block {took}, and "
                 f"the best took {times[best]:,.0f} µs ({recorded.label()}).\n"

@@ -13,10 +13,11 @@ from companion.course.figures import BLUE, EMULATED, GREY, PALE_GREY, RED, Capti
 from companion.course.guard import guarded, raised
 from companion.course.memory_traffic.grading import transpose_one_tile
 from companion.course.memory_traffic.kernels import BLOCK, PADDED, TILE, Shape
-from companion.course.memory_traffic.probes import FLOAT_BYTES, counted
+from companion.course.memory_traffic.probes import FLOAT_BYTES
 from companion.course.memory_traffic.traces import Request, first_request
 from companion.course.specification import Fault
 from companion.emulator.checking.counting import BANKS
+from companion.emulator.checking.stories import counted
 from companion.emulator.checking.trace import Event
 from companion.emulator.kernel import Kernel
 

@@ -11,10 +11,11 @@ from companion.course.feedback import Feedback, not_attempted, not_yet, passed
 from companion.course.launches import Accesses, kernel_fault, launch
 from companion.course.memory_traffic import kernels
 from companion.course.memory_traffic.kernels import BLOCK, DRAIN, FILL, TILE, Shape, as_shape
-from companion.course.memory_traffic.probes import FLOAT_BYTES, Index, counted, probe
+from companion.course.memory_traffic.probes import FLOAT_BYTES, Index, probe
 from companion.course.specification import Function, Specification
 from companion.course.tasks import Number
 from companion.course.wholes import listed, whole, wholes
+from companion.emulator.checking.stories import counted
 from companion.hardware.limits import SECTOR_BYTES
 
 INDICES: dict[str, Index] = {

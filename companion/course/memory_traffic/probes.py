@@ -6,15 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from companion.course.memory_traffic.kernels import PROBE
+from companion.emulator.checking.stories import counted
 from companion.hardware.limits import WARP
 
 Index = Callable[[int], int]  # from a lane to the place of its float
 FLOATS, FLOAT_BYTES = 4096, 4
 _GLOBAL, _SHARED = map(PROBE.line_of, ["(x + index)", "(s + index)"])
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 @dataclass(frozen=True, repr=False)

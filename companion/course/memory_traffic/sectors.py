@@ -11,8 +11,9 @@ from matplotlib.patches import Patch
 from companion.course.explorer import Explorer, menu, slider
 from companion.course.figures import BLUE, EMULATED, GREY, PALE_GREY, Caption
 from companion.course.memory_traffic.kernels import Shape, trial
-from companion.course.memory_traffic.probes import FLOAT_BYTES, counted
+from companion.course.memory_traffic.probes import FLOAT_BYTES
 from companion.course.memory_traffic.traces import SECTOR_FLOATS, Request, first_request
+from companion.emulator.checking.stories import counted
 from companion.hardware.limits import SECTOR_BYTES, WARP
 
 KERNELS = {"direct": "before", "tiled": "merged"}

@@ -20,7 +20,7 @@ from companion.hardware.timing import format_time
 ROUNDS = 17  # enough that a few interruptions do not hide a small effect
 SWITCHES = {name: name for name in model.OFF} | {
     "no fusion, separate launches": "no fusion, and\nseparate launches",
-    "super kernel": "a super kernel in\nplace of the graph",
+    "super kernel": "a super kernel, not\nthe CUDA graph",
 }
 
 

@@ -17,6 +17,7 @@ from companion.hardware.timing import format_time
 SIDE = 4096  # of the weight matrix: 64 MiB, more than most caches hold
 BATCHES = [2**power for power in range(11)]
 MACHINES = {"one CPU core": "cpu", "a GPU": "gpu"}
+_BACKING = {"facecolor": "white", "edgecolor": "none", "pad": 1}
 _ceilings = cache(measure.ceilings)
 
 
@@ -75,7 +76,8 @@ def _draw_kernels(figure: Figure, points: dict[str, tuple[float, float]]) -> Cap
     axes = _draw_roof(figure, ceilings)
     axes.plot(*zip(*points.values(), strict=True), "o", color=BLUE, label="a real kernel")
     for name, point in points.items():
-        axes.annotate(name, point, xytext=(6, -12), textcoords="offset points")
+        # A kernel can be above the roof when its data stays in cache, so the line may cross a name.
+        axes.annotate(name, point, xytext=(6, -12), textcoords="offset points", bbox=_BACKING)
     axes.legend(loc="lower right")
     listing = "; ".join(f"{name}, {rate:.3g}" for name, (_, rate) in points.items())
     return Caption(source, f"Real kernels on the roofline, in GFLOP/s: {listing}.")

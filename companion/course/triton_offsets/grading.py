@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from companion.course.feedback import Feedback, not_yet, passed
+from companion.course.feedback import Feedback, not_attempted, not_yet, passed
 from companion.course.launches import told
 from companion.course.specification import Fault, Specification
 from companion.course.triton_offsets.addresses import touched
@@ -149,9 +149,10 @@ def grade(answer: Any) -> Feedback:
     is_kernel = hasattr(answer, "source")
     fault = OFFSETS.fault(answer) or (is_kernel and VALUES.fault(answer))
     if fault and NO_TRITON in fault:
-        return not_yet(
-            "Triton is not installed, so your edit cannot be compiled. Use the Python twin, which "
-            "is folded under the hints. On Linux, you can add `--extra triton` after `uv run`."
+        return not_attempted(
+            "Your edit may be right, but it was not checked, because Triton is not installed. Use "
+            "the Python twin, which is folded under the hints. On Linux, you can add "
+            "`--extra triton` after `uv run`."
         )
     if fault:
         return not_yet(fault)

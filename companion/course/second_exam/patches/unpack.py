@@ -52,7 +52,8 @@ PATCH = Patch(
         "Quantised weights",
         f"A block packs {WEIGHTS} codes of five bits and a scale, which we choose. A weight is its "
         "code less 16, times the scale. The kernel writes the weights as float32, four at a time, "
-        f"to an aligned array. It is launched with {THREADS} threads in a block.",
+        f"to an aligned array. It is launched with {THREADS} threads in a block. In the C++, "
+        "`[&](int j) { ... }` is a lambda, as in Python.",
         {
             "count": whole("Blocks of weights", 1, 1024),
             "values": whole_values_of("the codes", *_CODES),
