@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import subprocess
@@ -33,6 +34,14 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.skip(reason="slow by nature; add --slow to run it"))
     # This one test is long. Started last, it would leave the other core idle.
     items.sort(key=lambda item: not item.nodeid.startswith("tests/kernels/test_emulated.py"))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cheap_collections():
+    """numba and pytest hold millions of objects, which each full collection would visit again."""
+    gc.set_threshold(20_000)
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", params=DEVICES)

@@ -216,7 +216,10 @@ def _start(folder: Path) -> Any:
     if _forks:
         with contextlib.suppress(OSError):  # as when TMPDIR is too long for the server's socket
             return _Forked(folder)
-    code = f"import sys, {__name__} as guard; guard._serve(guard.Path(sys.argv[1]))"
+    code = (  # collecting garbage would be a fifth of the time that the imports take
+        f"import gc, sys; gc.disable(); import {__name__} as guard; gc.freeze(); gc.enable(); "
+        "guard._serve(guard.Path(sys.argv[1]))"
+    )
     quiet: Any = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
     command = [sys.executable, "-P", "-c", code, str(folder)]
     return subprocess.Popen(command, env=os.environ | _VARIABLES, **quiet)

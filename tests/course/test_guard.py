@@ -57,7 +57,8 @@ def strays(*args):
         (strays, "`np.zeros(3)[10**9] = 1`"),
     ],
 )
-def test_a_mishap_becomes_feedback(function, cause):
+def test_a_mishap_becomes_feedback(function, cause, monkeypatch):
+    monkeypatch.setattr(guard, "_forks", False)
     feedback = check("start.floor", function)
     assert feedback.status is Status.NOT_YET
     assert cause in feedback.message
@@ -102,18 +103,18 @@ def test_only_a_stub_is_not_attempted():
 
 
 def test_compiling_is_not_taken_for_an_endless_loop(monkeypatch):
-    def compiles_slowly(*_):
+    def compiles_for(seconds):
         def stuck():
             pass
 
-        numba.extending.overload(stuck)(lambda: time.sleep(1) or (lambda: None))
+        numba.extending.overload(stuck)(lambda: time.sleep(seconds) or (lambda: None))
         numba.njit(lambda: stuck())()
         return "finished"
 
     monkeypatch.setattr(guard, "TIME_LIMIT_S", 0.5)
-    assert guard.guarded(compiles_slowly).value == "finished"
+    assert guard.guarded(compiles_for, 3).value == "finished"
     monkeypatch.setattr(guard, "PREPARING_LIMIT_S", 0.5)
-    assert "still compiling" in guard.guarded(compiles_slowly).problem
+    assert "still compiling" in guard.guarded(compiles_for, 999).problem
 
 
 def test_an_operation_that_never_lets_python_run_is_stopped_too(monkeypatch):
