@@ -16,6 +16,7 @@ from companion.hardware.cpu import inlined
 from companion.hardware.floats import convert
 from companion.hardware.jobs import JobKernel, on_stack, prefetch_at, values_at
 from companion.hardware.octet import LANES, first_lane, keep_last, load_eight, rotate, spread
+from companion.hardware.vector import CACHE_LINE_BYTES
 from companion.kernels import combining
 from companion.kernels.combining import AMAX, AMIN, PROD
 
@@ -23,7 +24,7 @@ PANEL = 4096  # outputs, whose totals stay in the first cache
 # Rounding error grows with the steps that one total takes. Past these, a fresh total is started.
 MOST_OFFSETS, BATCH = 256, 128 * LANES
 
-STREAM_ROWS = 64  # short rows that one stream takes in its turn
+TURN_ROWS = 64  # short rows that are reduced between two rounds of prefetches
 AHEAD, SHORT_RUN = 2048, 512  # bytes
 
 JOB = np.dtype(
@@ -247,15 +248,18 @@ def short_rows(
         divisor = convert(job.divisor, like)
         for task in range(first, last):
             x, out, count = find_panel(job, task)
-            gap = (count + 4 * STREAM_ROWS - 1) // (4 * STREAM_ROWS) * STREAM_ROWS
-            for turn in range(0, gap, STREAM_ROWS):
-                for start in range(turn, count, gap):  # four far-apart streams take turns
-                    values = values_at(x + start * row_bytes, stored)
-                    results = values_at(out + start * out_itemsize, result)
-                    for j in range(min(STREAM_ROWS, count - start)):
-                        row = reduce_run(op, like, values, j, run)
-                        results[j] = convert(
-                            row if divisor == 1 else convert(row / divisor, like), result
-                        )
+            for start in range(0, count, TURN_ROWS):
+                source, target = x + start * row_bytes, out + start * out_itemsize
+                # Left to its own look-ahead, the processor takes up to twice as long.
+                for at in range(0, TURN_ROWS * row_bytes, CACHE_LINE_BYTES):
+                    prefetch_at(source + at + 2 * AHEAD)
+                for at in range(0, TURN_ROWS * out_itemsize, CACHE_LINE_BYTES):
+                    prefetch_at(target + at + AHEAD)
+                values, results = values_at(source, stored), values_at(target, result)
+                for j in range(min(TURN_ROWS, count - start)):
+                    row = reduce_run(op, like, values, j, run)
+                    results[j] = convert(
+                        row if divisor == 1 else convert(row / divisor, like), result
+                    )
 
     return JobKernel(reduce_short_rows, JOB)
