@@ -79,7 +79,8 @@ def test_run_all_then_move_a_control(lesson, page):
     expect(outputs.filter(has_text="Not yet.")).to_have_count(0)
 
     explorers = page.locator(".widget-vbox:has(img)")
-    assert explorers.count() >= 2 or lesson in NO_WIDGETS
+    if lesson not in NO_WIDGETS:
+        expect(explorers.nth(1)).to_be_attached(timeout=30_000)
     for explorer in explorers.all():
         picture = explorer.locator("img")
         before = picture.get_attribute("src")
