@@ -102,8 +102,10 @@ class Diff:
 
     def _repr_html_(self) -> str:
         tints = {"+": "#009E7330", "-": "#D55E0030", " ": "transparent"}
+        # A long line wraps at a space, and clear of the numbers and of most indentation.
+        look = "display:block;padding-left:7em;text-indent:-7em;word-break:normal"
         rows = "".join(
-            f'<span style="display:block;background:{tints[line.sign]}">{html.escape(row)}</span>'
+            f'<span style="{look};background:{tints[line.sign]}">{html.escape(row)}</span>'
             for line, row in zip(self.lines, self._rows(), strict=True)
         )
         has_changes = any(line.sign != " " for line in self.lines)

@@ -19,7 +19,7 @@ _NOTE = "Counted by the emulator, for each warp. These are not times."
 _CELL = "padding:0 .5em"
 _MARK_STYLE = f"color:{_RED};font-weight:bold;white-space:nowrap"
 _SOURCE_STYLE = (
-    "text-align:left;white-space:pre-wrap;font-family:monospace;min-width:36em;max-width:none"
+    "text-align:left;white-space:pre-wrap;font-family:monospace;min-width:24em;max-width:none"
 )
 _FIGURE_STYLE = "text-align:right;max-width:6em"
 
