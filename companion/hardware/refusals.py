@@ -97,7 +97,7 @@ def _about_a_kernel(text: str, error: Exception) -> str | None:
             f"`{found[1]}` is a plain Python function. A kernel can call it only if it has "
             "`@cuda.jit(device=True)`"
         )
-    if text.startswith("format spec in f-strings"):
+    if text.startswith("format spec in f-strings") or "(FORMAT_WITH_SPEC)" in text:
         return _NO_STRINGS
     if text.startswith("NRT required"):
         if re.search(r'lowering "[^"=]+\[.*\] = ', text):

@@ -1,5 +1,6 @@
 """A `@cuda.jit` function: compiled where numba-cuda is installed, and otherwise run as Python."""
 
+import dis
 import inspect
 import re
 from collections.abc import Callable
@@ -48,6 +49,13 @@ def _trapping_raises() -> Any:
         lower_raise(lower, statement)
 
     return mock.patch.object(lowering, "lower_static_raise", with_trap)
+
+
+def _asserts_mended() -> Any:
+    """Under Python 3.14, numba-cuda 0.30 knows `assert` only by an instance in this table."""
+    constants = getattr(dis, "_common_constants", [])
+    mended = [each() if each is AssertionError else each for each in constants]
+    return mock.patch.object(dis, "_common_constants", mended, create=True)
 
 
 def _flattened(name: str, value: Any) -> list[tuple[str, Any]]:
@@ -120,7 +128,7 @@ class NumbaKernel(Variants):
     def _compile(self, types: tuple) -> Kernel:
         try:
             function = _Afresh().rebound(self._function)
-            with _trapping_raises():
+            with _trapping_raises(), _asserts_mended():
                 module = Module(numba_ptx.with_index_checks(function, types, self._fastmath))
         except Exception as error:  # numba's errors have no common base
             reason = why_refused(error, is_kernel=True)
