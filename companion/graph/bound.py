@@ -48,9 +48,12 @@ class Bound:
         return part
 
     def __call__(self) -> tuple:
-        with self._turns.lock, self._open_queue() as queue:
+        self._turns.take(self._run)
+        return self._results
+
+    def _run(self) -> None:
+        with self._open_queue() as queue:
             self._check_indices()
             self._launch(queue)
             if self._is_to_record:  # only now, when every kernel has been compiled and loaded
                 self._launch, self._is_to_record = queue.record(self._launch), False
-        return self._results

@@ -48,14 +48,13 @@ class Runner:
 
     def _constant_addresses(self) -> np.ndarray:
         """By buffer. The arrays that are kept beside them keep that memory alive."""
-        with self._turns.lock:
-            if self._constants is None:
-                leaves = [x for x in self.planned.leaves if x.op == "constant"]
-                arrays = [self.device.put(x.settings["data"]) for x in leaves]
-                addresses = np.zeros(self.planned.buffer_count, np.int64)
-                addresses[[x.view.buffer for x in leaves]] = [*map(self.device.address_of, arrays)]
-                self._constants = addresses, arrays
-            return self._constants[0]
+        if self._constants is None:
+            leaves = [x for x in self.planned.leaves if x.op == "constant"]
+            arrays = [self.device.put(x.settings["data"]) for x in leaves]
+            addresses = np.zeros(self.planned.buffer_count, np.int64)
+            addresses[[x.view.buffer for x in leaves]] = [*map(self.device.address_of, arrays)]
+            self._constants = addresses, arrays
+        return self._constants[0]
 
     def arrays(self, inputs: Any, out: Any) -> tuple[tuple, dict[Node, Array], list[Node]]:
         """The results, the array of each input and output, and the nodes that need a stand-in."""
@@ -72,7 +71,11 @@ class Runner:
 
     def run(self, inputs: Any, out: Any) -> tuple:
         results, arrays, unusable = self.arrays(inputs, out)
-        with self._turns.lock, self.queues(arrays)() as queue:
+        self._turns.take(self._launch, arrays, unusable)
+        return results
+
+    def _launch(self, arrays: dict[Node, Array], unusable: list[Node]) -> None:
+        with self.queues(arrays)() as queue:
             stand_ins = {x: queue.empty(arrays[x].shape, arrays[x].dtype) for x in unusable}
             for node in unusable:
                 if not node.is_output:
@@ -85,7 +88,6 @@ class Runner:
             for node, stand_in in stand_ins.items():
                 if node.is_output or node.view.buffer in self.binding.written:
                     _copy(stand_in, arrays[node])
-        return results
 
     def queues(self, arrays: dict[Node, Array]) -> Callable[[], Any]:
         return self.device.queues({repr(node): array for node, array in arrays.items()})
@@ -94,7 +96,7 @@ class Runner:
         self, table: JobTable, queue: Any, arrays: dict[Node, Array], scratch: int
     ) -> Callable[[], None]:
         """Put those addresses in the jobs. Gives a check of the rows and positions found there."""
-        addresses = self._constant_addresses().copy()
+        addresses = self._turns.take(self._constant_addresses).copy()
         addresses[self.scratch] = scratch + self.scratch_starts
         for node, array in arrays.items():
             addresses[node.view.buffer] = self.device.address_of(array)

@@ -4,7 +4,6 @@ A plan's bases are the addresses of the call's arrays, then of its new results, 
 scratch memory, which is one allocation.
 """
 
-import threading
 from collections.abc import Callable
 from ctypes import addressof, c_int32, sizeof
 from typing import Any
@@ -14,6 +13,7 @@ from companion.hardware.device import DeviceView, address_of, maker_like, view_o
 from companion.hardware.journal import Journal, keeping
 from companion.hardware.launch import Launch
 from companion.hardware.plan_keys import ALIGNMENT, Arguments, extent
+from companion.hardware.threads import Turns
 
 MOST_STEPS = 4096
 SCRATCH = -1
@@ -26,7 +26,7 @@ class Plan(Journal):
 
     def __init__(self, given: Arguments) -> None:
         (self._place,) = given.places
-        self._lock = threading.Lock()  # a launch's words serve one call at a time
+        self._turns = Turns()  # a launch's words serve one call at a time
         self._steps: list[Step] = []
         self._makers: list[tuple[int, Callable[[Any], Any]]] = []
         self._scratch_bytes = self._scratch_in_use = 0
@@ -113,6 +113,10 @@ class Plan(Journal):
         self._result, self._arrays, self._regions = found if is_several else found[0], [], []
         return self if self._is_whole and None not in found else None
 
+    def _is_stopped(self, bases: list[int], stream: int) -> bool:
+        """Take each step, until one asks to stop."""
+        return any(step(bases, stream) for step in self._steps)
+
     def run(self, given: Arguments) -> Any:
         """The call's result. None if a flag differs from the first call's, so the plan is wrong."""
         ((device, stream),), arrays, bases = given.places, given.arrays[:], given.addresses[:]
@@ -124,10 +128,8 @@ class Plan(Journal):
         try:
             if self._scratch_bytes:
                 bases.append(scratch := driver.allocate(self._scratch_bytes, device, stream))
-            with self._lock:
-                for step in self._steps:
-                    if step(bases, stream):
-                        return None
+            if self._turns.take(self._is_stopped, bases, stream):
+                return None
         finally:
             if scratch:
                 driver.free(scratch, device, stream)

@@ -4,21 +4,23 @@ import os
 import threading
 from collections import defaultdict
 from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numba
 from llvmlite.binding import ffi
 from numba.core.compiler_lock import global_compiler_lock
 
+Result = TypeVar("Result")
+
 # Numba's portable thread pool aborts the process when two threads enter it at once, and its OpenMP
 # pool aborts in a forked child. Whoever holds this lock has the pool; a child never gets it.
-_pool = threading.Lock()
+_pool = threading.RLock()
 _generation = 0  # how many forks lie behind this process. To ask for its id would be a system call
 
 
 def _enter_child() -> None:
     global _generation
     _generation += 1
-    _pool.acquire(blocking=False)
 
 
 if hasattr(os, "register_at_fork"):
@@ -31,8 +33,24 @@ if hasattr(os, "register_at_fork"):
         )
 
 
+def _holding(
+    lock: "threading.RLock", waits: bool, work: Callable[..., Result], *args: Any
+) -> Result | None:
+    """Under Python 3.14, an interrupt can leave the lock of a `with` held. This leaves it no gap.
+
+    Only an `RLock` knows who holds it, and so whether the interrupt came before it was acquired.
+    """
+    try:
+        return work(*args) if lock.acquire(waits) else None
+    finally:
+        try:  # noqa: SIM105, because `suppress` would be a call, at which an interrupt can come
+            lock.release()
+        except RuntimeError:
+            pass
+
+
 class Turns:
-    """`with turns.lock:` lets in one thread at a time.
+    """`turns.take(work)` lets in one thread at a time.
 
     Each process has a lock of its own, because a thread that holds one at a fork is not in the
     child to release it. So what it guards must be set up afresh in each turn.
@@ -41,16 +59,18 @@ class Turns:
     def __init__(self) -> None:
         self._locks: dict[int, threading.RLock] = defaultdict(threading.RLock)
 
-    @property
-    def lock(self) -> "threading.RLock":
-        return self._locks[_generation]
+    def take(self, work: Callable[..., Any], *args: Any) -> Any:
+        return _holding(self._locks[_generation], True, work, *args)
+
+
+def _use_pool(at_most: int, threaded: Callable[[int], object]) -> bool:
+    if (count := min(at_most, numba.get_num_threads())) > 1:
+        threaded(count)
+    return count > 1
 
 
 def run_on_threads(at_most: int, threaded: Callable[[int], object]) -> bool:
     """Call `threaded(count)` with up to that many threads. False if only one is to be had."""
-    if numba.config.NUMBA_NUM_THREADS == 1 or _pool.locked():
+    if numba.config.NUMBA_NUM_THREADS == 1 or _generation:
         return False
-    with _pool:  # unlike `acquire` and then `try`, this leaves an interrupt no gap
-        if (count := min(at_most, numba.get_num_threads())) > 1:
-            threaded(count)
-    return count > 1
+    return bool(_holding(_pool, False, _use_pool, at_most, threaded))
