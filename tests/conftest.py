@@ -44,6 +44,10 @@ def cheap_collections():
     gc.freeze()
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # or Triton reports its uncollected objects as leaks
+
+
 @pytest.fixture(scope="session", params=DEVICES)
 def run(request):
     """`run(function, *args)` moves the arrays to a device, calls, and moves them back."""
