@@ -48,7 +48,7 @@ The first half is **attention**, which lets the new token draw on earlier ones. 
 
 # %% [markdown] tags=["slide"]
 """
-Attention is done in nine independent parts, called **heads**, each of which has 64 values of the query. Three heads share each key and value, so those are a third as long. The keys and values of earlier tokens never change, so they are computed once and kept in the **KV cache**.
+Attention is done in nine independent parts, called **heads**, each of which takes 64 of the query's numbers. The heads share keys and values in threes, so a key or a value is a third as long as the query. The keys and values of earlier tokens never change, so they are computed once and kept in the **KV cache**.
 
 The second half of a layer is the **feed-forward** network. It is three large matrix products, with lesson 04's `glu` after the first two.
 """
