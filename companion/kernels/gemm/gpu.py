@@ -162,12 +162,14 @@ class Gpu:
         (m, n), scalar = c.shape, c.dtype.type
         a_t, b = self._packed(a.T, c.dtype), self._packed(b, c.dtype)
         tiles = _count(m, gpu_tiled.BLOCK) * _count(n, gpu_tiled.BLOCK)
-        layers = layers_for(tiles, b.shape[0], self.queue.sm_count)
+        depth, slab_depth = b.shape[0], gpu_tiled.slab_depth(c.itemsize)
+        layers = layers_for(tiles, depth, self.queue.sm_count)
+        share = _count(depth, layers * slab_depth) * slab_depth
 
         def multiply_into(target: DeviceView, alpha: float, beta: float) -> None:
             self.queue.launch(
                 gpu_tiled.multiply_kernel(c.itemsize), (tiles, layers), gpu_tiled.THREADS,
-                a_t.flat()[0], a_t.steps[0], b.flat()[0], b.steps[0], b.shape[0], *target.flat(),
+                a_t.flat()[0], a_t.steps[0], b.flat()[0], b.steps[0], depth, share, *target.flat(),
                 target.steps, c.shape, target.runs_in_fours(1), scalar(alpha), scalar(beta),
                 shared_bytes=gpu_tiled.SHARED_BYTES,
             )  # fmt: skip

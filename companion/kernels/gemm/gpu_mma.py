@@ -7,12 +7,16 @@ each into its own stage of shared memory. And while one step's fragments are mul
 step's are on their way from shared memory to a second set of registers.
 
 The walk starts at the end of K. Only that slab can be ragged, so the loop has no edge to test for.
+
+cuBLAS is faster on an H100, where it uses `wgmma`. That reads shared memory directly, while `mma`
+reaches about two thirds of its rate and draws more power, so that a long loop lowers the clock.
+Neither more stages, nor blocks that start one tile while they store the last, gained anything.
 """
 
 from functools import cache
 from typing import Any, NamedTuple
 
-from numba import float32, int32, uint32
+from numba import float32, int32, int64, uint32
 
 from companion.hardware.cuda import cuda, device_function, kernel
 from companion.hardware.limits import WARP
@@ -50,9 +54,10 @@ def tile_of_block(tiles_down: int, tiles_across: int) -> tuple:
 
     Those that run together then cover a squarish patch, whose slabs they share through L2.
     """
-    band, place = divmod(cuda.blockIdx.x, BAND * tiles_across)
-    across, down = divmod(place, min(BAND, tiles_down - band * BAND))
-    return band * BAND + down, across
+    band, place = divmod(uint32(cuda.blockIdx.x), uint32(BAND * tiles_across))
+    top = int64(band) * BAND
+    across, down = divmod(place, uint32(min(BAND, tiles_down - top)))
+    return top + int64(down), int64(across)
 
 
 @device_function
@@ -92,8 +97,8 @@ def multiply_kernel(
 
     @device_function
     def multiply_fragments(place: int, sums: Any, a: Any, b: Any) -> None:
-        i, j = divmod(place, across)
-        j = across - 1 - j if i % 2 else j  # to and fro: each `mma` reuses an operand of the last
+        j, i = divmod(place, down)
+        i = down - 1 - i if j % 2 else i  # to and fro: each `mma` reuses an operand of the last
         a_part = a[i, 0], a[i, 1], a[i, 2], a[i, 3]
         b_part = b[j // 2, j % 2 * 2], b[j // 2, j % 2 * 2 + 1]
         c = sums[i, j]
@@ -140,7 +145,7 @@ def multiply_kernel(
         for slab in range(stages - 1):
             a_sources, b_sources = move_a(a_sources), move_b(b_sources)
             if slab < slabs:
-                filled = full_depth - (slabs - 1 - slab) * depth
+                filled = full_depth - (slabs - 1) * depth if slab == 0 else depth
                 start_a(free, a_sources, filled)
                 start_b(free + a_bytes, b_sources, filled)
             commit_copies()  # even an empty group, because the wait counts groups
@@ -164,6 +169,11 @@ def multiply_kernel(
         row, column = corner_of_warp()
         top, left = top + row, left + column
         corner, room = origin + top * steps[0] + left * steps[1], (m - top, n - left)
-        each(down, store_strip, (sums, shared, c, corner, steps, room, aligned, alpha, beta))
+        way = sums, shared, c, corner, steps
+        if aligned and room[0] >= warp_rows and room[1] >= warp_columns and beta == 0:
+            # With constants, the usual case compiles to one short run with no branch.
+            each(down, store_strip, (*way, (warp_rows, warp_columns), True, alpha, float32(0)))
+        else:
+            each(down, store_strip, (*way, room, aligned, alpha, beta))
 
     return multiply

@@ -44,8 +44,8 @@ def swizzled(line: int, chunk: int, chunks: int) -> int:
 
 
 @device_function
-def less_a_slab(copy: int, addresses: tuple, slab_stride: int) -> int:
-    return addresses[copy] - slab_stride
+def moved(copy: int, addresses: tuple, distance: int) -> int:
+    return addresses[copy] + distance
 
 
 @cache
@@ -75,15 +75,15 @@ def slabs_for(
 
     @device_function
     def find_sources(array: Any, origin: int, steps: tuple, first: int, rows: int, k: int) -> tuple:
-        """The addresses of this thread's chunks in the slab at k, and the bytes between slabs."""
+        """The addresses of this thread's chunks in the slab at k, and the way to the one before."""
         k_stride = ITEMSIZE if along_k else steps[1] * ITEMSIZE
         start = global_address(array) + origin * ITEMSIZE + k * k_stride
-        return each(copies, find_source, (start, steps, first, rows)), depth * k_stride
+        return each(copies, find_source, (start, steps, first, rows)), -depth * k_stride
 
     @device_function
     def move_back(sources: tuple) -> tuple:
         """The sources of the slab before."""
-        return each(copies, less_a_slab, sources), sources[1]
+        return each(copies, moved, sources), sources[1]
 
     @device_function
     def start_chunk(copy: int, slab: int, sources: tuple, count: int) -> None:

@@ -5,6 +5,8 @@ A matrix arrives as a flat array, the index of its first value, and its two step
 
 from typing import Any
 
+from numba import int64, uint32, uint64
+
 from companion.hardware.cuda import cuda, device_function, kernel
 from companion.hardware.ptx import narrow, widen
 
@@ -30,18 +32,22 @@ def pack(
     view is transposed.
     """
     square = cuda.shared.array((SIDE, PADDED_SIDE), packed.dtype)
-    blocks_across = (pitch + SIDE - 1) // SIDE
-    top, left = cuda.blockIdx.x // blocks_across * SIDE, cuda.blockIdx.x % blocks_across * SIDE
+    blocks_across = uint32((pitch + SIDE - 1) // SIDE)  # a 64-bit division takes far longer
+    down, across = divmod(uint32(cuda.blockIdx.x), blocks_across)
+    top, left = int64(down) * SIDE, int64(across) * SIDE
     warp, lane = cuda.threadIdx.x >> 5, cuda.threadIdx.x & 31
     by_columns = abs(steps[0]) < abs(steps[1])
+    values = cuda.local.array(PER_THREAD, source.dtype)
+    for part in range(PER_THREAD):  # with no branch, so that the loads are in flight together
+        line = warp + part * ROWS_A_PASS
+        i, j = (lane, line) if by_columns else (line, lane)
+        row, column = min(top + i, shape[0] - 1), min(left + j, shape[1] - 1)
+        values[part] = source[uint64(index_of(origin, steps, row, column))]
     for part in range(PER_THREAD):
         line = warp + part * ROWS_A_PASS
         i, j = (lane, line) if by_columns else (line, lane)
-        if top + i < shape[0] and left + j < shape[1]:
-            value = widen(source[index_of(origin, steps, top + i, left + j)])
-            square[i, j] = narrow(value, packed)
-        else:
-            square[i, j] = 0
+        is_inside = top + i < shape[0] and left + j < shape[1]
+        square[i, j] = narrow(widen(values[part]), packed) if is_inside else packed.dtype.type(0)
     cuda.syncthreads()
     for part in range(PER_THREAD):
         i = warp + part * ROWS_A_PASS

@@ -40,7 +40,13 @@ def start_slab(shared: Any, to: int, operand: Any, at: int, pitch: int, depth: i
 
 @device_function
 def add_to_row(i: int, tile: Any, a_values: tuple, b_values: tuple) -> None:
-    for j in range(TILE):
+    """Rows go to and fro, so that each multiply-add reuses an operand of the last.
+
+    Registers have two banks, and two fresh operands from one bank cost a cycle. In this order the
+    compiler finds places that avoid most such clashes. In reading order it lost up to a tenth.
+    """
+    for step in range(TILE):
+        j = TILE - 1 - step if i % 2 else step
         tile[i, j] += a_values[i] * b_values[j]
 
 
@@ -101,9 +107,10 @@ def multiply_kernel(itemsize: int) -> Any:
     # Two blocks share a multiprocessor's registers, unless float64 tiles need them all.
     @kernel(THREADS, blocks_per_sm=8 // itemsize)
     def multiply(
-        a_t: Any, a_pitch: int, b: Any, b_pitch: int, full_depth: int,
+        a_t: Any, a_pitch: int, b: Any, b_pitch: int, full_depth: int, share: int,
         c: Any, origin: int, steps: tuple, shape: tuple, aligned: bool, alpha: float, beta: float,
     ) -> None:  # fmt: skip
+        """Each layer takes `share` values of k, which is a whole number of slabs."""
         shared = cuda.shared.array(0, c.dtype)  # the launch sets its size
         tile = cuda.local.array((TILE, TILE), c.dtype)
         for i in range(TILE):
@@ -119,11 +126,11 @@ def multiply_kernel(itemsize: int) -> Any:
         column = (thread >> 5 & 1) * 32 + (thread >> 1 & 7) * 4
         # Past the edge, a thread copies the last four values again. Those results are not stored.
         warp, across = thread >> 5, (thread & 31) * 4
-        share = (full_depth // depth + cuda.gridDim.y - 1) // cuda.gridDim.y * depth
         start = cuda.blockIdx.y * share
         k_left = min(share, full_depth - start)
         a_at = (start + warp) * a_pitch + min(top + across, (m - 1) & ~3)
         b_at = (start + warp) * b_pitch + min(left + across, (n - 1) & ~3)
+        corner = origin + (cuda.blockIdx.y * m + top) * steps[0] + left * steps[1]
 
         pair = 0
         if k_left > 0:
@@ -140,7 +147,6 @@ def multiply_kernel(itemsize: int) -> Any:
             each(depth, add_outer_product, (tile, shared, pair + row, pair + slab + column))
             pair = other
 
-        corner = origin + (cuda.blockIdx.y * m + top) * steps[0] + left * steps[1]
         room = m - top, n - left
         if aligned and room[0] >= BLOCK and room[1] >= BLOCK:
             first = corner + row * steps[0] + column
