@@ -63,16 +63,18 @@ def _mirror(mirrors, view):
     return SimpleNamespace(__cuda_array_interface__=interface)
 
 
-def _call_with(convert, function, args, kwargs):
-    def converted(value):
-        if isinstance(value, dict):  # a program's inputs
-            return {name: converted(array) for name, array in value.items()}
-        if isinstance(value, list) and any(isinstance(array, np.ndarray) for array in value):
-            return [*map(converted, value)]
-        return convert(value) if isinstance(value, np.ndarray) else value
+def _converted(convert, value):
+    if isinstance(value, dict):  # a program's inputs
+        return {name: _converted(convert, array) for name, array in value.items()}
+    if isinstance(value, list) and any(isinstance(array, np.ndarray) for array in value):
+        return [_converted(convert, array) for array in value]
+    return convert(value) if isinstance(value, np.ndarray) else value
 
-    named = {name: converted(value) for name, value in kwargs.items()}
-    result = function(*map(converted, args), **named)
+
+def _call_with(convert, function, args, kwargs):
+    """It makes no reference cycle, which would hold gigabytes of the GPU until a collection."""
+    named = _converted(convert, kwargs)
+    result = function(*(_converted(convert, value) for value in args), **named)
     if kwargs.get("out") is None:
         several = isinstance(result, tuple)
         return tuple(x.copy_to_host() for x in result) if several else result.copy_to_host()

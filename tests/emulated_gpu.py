@@ -109,21 +109,21 @@ class Driver:
         assert size <= 163 << 10, "a GPU of compute capability 8.0 has no more"
         self.allowed_bytes[function] = size
 
-    def cuLaunchKernel(self, function, *config):
-        shared_bytes, stream, pointers = config[6:9]
+    def cuLaunchKernelEx(self, config, function, pointers, extra):
+        shared_bytes, stream = config.sharedMemBytes, int(config.hStream)
+        blocks = config.gridDimX, config.gridDimY, config.gridDimZ
+        threads = config.blockDimX, config.blockDimY, config.blockDimZ
         assert shared_bytes <= self.allowed_bytes.get(function, 48 << 10)
         kernel, kinds = _variants[function]
         values = _parameters(kinds, pointers)
 
         def work():
             options = {"shared_bytes": shared_bytes, "reachable": [*_allocations.values()]}
-            run = kernel[config[:3], config[3:6]](*values, **options)
+            run = kernel[blocks, threads](*values, **options)
             assert not run.findings, (run.findings, [x.lines for x in run.findings])
 
         if not is_skipping:
             _enqueue(stream, work)
-
-    cuLaunchCooperativeKernel = cuLaunchKernel
 
     def cuPointerGetAttribute(self, attribute, address):
         return 0

@@ -138,7 +138,10 @@ def maker_like(array: Any, shape: tuple[int, ...], dtype: np.dtype) -> Callable[
     """`empty_like` for later arrays of the same kind as this one."""
     if _is_from(array, "torch", "Tensor"):  # which then needs no view
         kind = getattr(sys.modules["torch"], dtype.name)
-        return lambda tensor: tensor.new_empty(shape, dtype=kind)
+        sides = shape or [()]  # PyTorch reads loose sides faster than a tuple of them
+        if kind == array.dtype:
+            return lambda tensor: tensor.new_empty(*sides)
+        return lambda tensor: tensor.new_empty(*sides, dtype=kind)
     return lambda other: _new(view_of(other), shape, dtype)
 
 

@@ -12,6 +12,8 @@ import numpy as np
 from companion.hardware import driver
 
 USUAL_SHARED_BYTES = 48 << 10  # a kernel that needs more must ask for it first
+# Ways to launch, by the driver's names. `overlap.py` explains EARLY.
+COOPERATIVE, EARLY = "COOPERATIVE", "PROGRAMMATIC_STREAM_SERIALIZATION"
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +66,14 @@ def _three(sides: Any) -> tuple[int, ...]:
     return (*map(int, sides), 1, 1)[:3] if isinstance(sides, tuple) else (int(sides), 1, 1)
 
 
+@cache
+def _attribute(name: str) -> Any:
+    attribute = driver.api.CUlaunchAttribute()
+    attribute.id = getattr(driver.api.CUlaunchAttributeID, f"CU_LAUNCH_ATTRIBUTE_{name}")
+    attribute.value.cooperative = 1  # `value` is a union, in which each of these flags comes first
+    return attribute
+
+
 class Launch:
     """Each argument is a Span, Words, a tuple of ints, an int, a bool, a NumPy scalar, or a
     NamedTuple of any of these. An address is never a plain int, so that a plan can replace it.
@@ -73,16 +83,20 @@ class Launch:
 
     def __init__(
         self, kernel: Any, blocks: Any, threads: Any, args: tuple, shared_bytes: int, device: int,
-        is_cooperative: bool,
+        way: str | None,
     ) -> None:  # fmt: skip
         self.words, self.address_places = array("q"), list[int]()
-        function = _variant(kernel, self._pack(args), device)
-        _allow_shared(function, shared_bytes)
+        self._function = _variant(kernel, self._pack(args), device)
+        _allow_shared(self._function, shared_bytes)
         start, count = self.words.buffer_info()
         self._pointers = array("q", range(start, start + 8 * count, 8))
-        self._shape = function, *_three(blocks), *_three(threads), shared_bytes
-        self._name = "cuLaunchCooperativeKernel" if is_cooperative else "cuLaunchKernel"
-        self._parameters = (self._pointers.buffer_info()[0], 0)[: 2 - is_cooperative]
+        self._parameters, self._stream = self._pointers.buffer_info()[0], 0
+        self._config = config = driver.api.CUlaunchConfig()
+        config.gridDimX, config.gridDimY, config.gridDimZ = _three(blocks)
+        config.blockDimX, config.blockDimY, config.blockDimZ = _three(threads)
+        config.sharedMemBytes = shared_bytes
+        if way:
+            config.attrs, config.numAttrs = [_attribute(way)], 1
 
     def _pack(self, args: tuple) -> tuple:
         """Append the kernel's parameters in numba's order, and give the kinds of `args`.
@@ -115,4 +129,7 @@ class Launch:
 
     def start(self, stream: int) -> None:
         """The driver copies the words, so they may change as soon as this returns."""
-        driver.call(self._name, *self._shape, stream, *self._parameters)
+        if stream != self._stream:
+            self._stream = -1  # an interrupt must not leave the two apart
+            self._config.hStream = self._stream = stream
+        driver.call("cuLaunchKernelEx", self._config, self._function, self._parameters, 0)

@@ -12,8 +12,9 @@ import numpy as np
 from companion.hardware import driver, journal
 from companion.hardware.cuda import cuda, why_no_gpu
 from companion.hardware.device import DeviceView
-from companion.hardware.launch import Launch
+from companion.hardware.launch import COOPERATIVE, EARLY, Launch
 from companion.hardware.limits import DEFAULT_STREAM
+from companion.hardware.overlap import FIRST_TO_OVERLAP
 from companion.hardware.strides import dense_strides
 
 FLAG = np.dtype(np.int32)
@@ -28,6 +29,11 @@ def _sm_count(device: int) -> int:
 def _chip_threads(device: int) -> int:
     """How many threads the GPU holds at once."""
     return _sm_count(device) * cuda.gpus[device].MAX_THREADS_PER_MULTIPROCESSOR
+
+
+@cache
+def _can_overlap(device: int) -> bool:
+    return tuple(cuda.gpus[device].compute_capability) >= FIRST_TO_OVERLAP
 
 
 def capture(enqueue: Callable[[], object], stream: int) -> Callable[[int], None]:
@@ -67,14 +73,21 @@ class Queue:
     def launch(
         self, kernel: Any, blocks: Any, threads: Any, *args: Any, shared_bytes: int = 0
     ) -> None:
-        self._start(Launch(kernel, blocks, threads, args, shared_bytes, self._device, False))
+        self._start(Launch(kernel, blocks, threads, args, shared_bytes, self._device, None))
+
+    def launch_early(
+        self, kernel: Any, blocks: int, threads: int, *args: Any, shared_bytes: int = 0
+    ) -> None:
+        """For a kernel that calls `overlap.await_earlier_kernels` before it touches memory."""
+        way = EARLY if _can_overlap(self._device) else None
+        self._start(Launch(kernel, blocks, threads, args, shared_bytes, self._device, way))
 
     def launch_cooperative(
         self, kernel: Any, blocks: int, blocks_per_sm: int, threads: int, *args: Any
     ) -> None:
         """With no more blocks than the chip holds at once."""
         blocks = min(blocks, blocks_per_sm * self.sm_count)
-        self._start(Launch(kernel, blocks, threads, args, 0, self._device, True))
+        self._start(Launch(kernel, blocks, threads, args, 0, self._device, COOPERATIVE))
 
     def _start(self, launch: Launch) -> None:
         launch.start(self.stream)

@@ -115,7 +115,10 @@ class Plan(Journal):
 
     def _is_stopped(self, bases: list[int], stream: int) -> bool:
         """Take each step, until one asks to stop."""
-        return any(step(bases, stream) for step in self._steps)
+        for step in self._steps:  # noqa: SIM110, because a generator would cost a microsecond
+            if step(bases, stream):
+                return True
+        return False
 
     def run(self, given: Arguments) -> Any:
         """The call's result. None if a flag differs from the first call's, so the plan is wrong."""

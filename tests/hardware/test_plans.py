@@ -1,5 +1,6 @@
 """A plan must do what the call would have done. `tests/devices.py` tries that on every kernel."""
 
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -51,7 +52,7 @@ def test_a_second_call_is_one_launch_on_its_own_arrays(put, counted, driver_call
     first = total(x)
     driver_calls.clear()
     second = total(y)
-    assert driver_calls == ["cuCtxPushCurrent", "cuLaunchKernel"]
+    assert driver_calls == ["cuCtxPushCurrent", "cuLaunchKernelEx"]
     assert (len(calls), [*first.copy_to_host(), *second.copy_to_host()]) == (1, [8] * 3 + [16] * 3)
 
 
@@ -106,3 +107,13 @@ def test_threads_share_a_plan(put):
     with ThreadPoolExecutor(4) as pool:
         results = [*pool.map(lambda x: reduce(x, "sum", 1), arrays)]
     assert [result.copy_to_host()[0] for result in results] == [*range(0, 8 * 24, 8)]
+
+
+def test_neither_a_call_nor_its_plan_holds_the_callers_arrays(put):
+    reduce(put(np.ones((3, 8), np.float32)), "sum", 1)  # numba's compiler does, until a collection
+    reduce.forget_plans()
+    for _ in range(2):
+        x = put(np.ones((3, 8), np.float32))
+        arrays = weakref.ref(x), weakref.ref(reduce(x, "sum", 1))
+        del x
+        assert [array() for array in arrays] == [None, None]
