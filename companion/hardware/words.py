@@ -3,8 +3,11 @@
 Only `mma_tf32` needs compute capability 8.0. An address in shared memory is an int32.
 """
 
+from typing import Any
+
 from numba import types
 
+from companion.hardware.cuda import device_function
 from companion.hardware.tensor_cores import instruction
 
 _WORD, _FLOAT = types.uint32, types.float32
@@ -12,15 +15,19 @@ _WORDS2, _WORDS4 = types.UniTuple(_WORD, 2), types.UniTuple(_WORD, 4)
 _SUMS4 = types.UniTuple(_FLOAT, 4)
 
 
+def _loader(operation: str) -> Any:
+    return instruction(
+        "{ .reg .pred wanted; setp.ne.s32 wanted, $5, 0; "
+        "mov.b32 $0, 0; mov.b32 $1, 0; mov.b32 $2, 0; mov.b32 $3, 0; "
+        f"@wanted {operation}.v4.b32 {{$0, $1, $2, $3}}, [$4]; }}",
+        _WORDS4(types.int64, types.int32),
+        touches_memory=True,
+    )
+
+
 # load_words(global address, is wanted): 16 bytes, or else zeros. It has no branch, so many of them
-# can be in flight.
-load_words = instruction(
-    "{ .reg .pred wanted; setp.ne.s32 wanted, $5, 0; "
-    "mov.b32 $0, 0; mov.b32 $1, 0; mov.b32 $2, 0; mov.b32 $3, 0; "
-    "@wanted ld.global.v4.b32 {$0, $1, $2, $3}, [$4]; }",
-    _WORDS4(types.int64, types.int32),
-    touches_memory=True,
-)
+# can be in flight. `stream_words` also tells the caches to let those bytes go first.
+load_words, stream_words = _loader("ld.global"), _loader("ld.global.cs")
 store_word = instruction(
     "st.global.b32 [$0], $1;", types.void(types.int64, _WORD), touches_memory=True
 )
@@ -68,3 +75,20 @@ mma_tf32 = instruction(
     "{$0, $1, $2, $3}, {$4, $5, $6, $7}, {$8, $9}, {$10, $11, $12, $13};",
     _SUMS4(_WORDS4, _WORDS2, _SUMS4),
 )
+
+
+@device_function
+def as_floats(words: tuple) -> tuple:
+    return as_float(words[0]), as_float(words[1]), as_float(words[2]), as_float(words[3])
+
+
+def _of_four_pairs(widen: Any) -> Any:
+    @device_function
+    def widen_pairs(pairs: tuple) -> tuple:
+        return widen(pairs[0]) + widen(pairs[1]) + widen(pairs[2]) + widen(pairs[3])
+
+    return widen_pairs
+
+
+# WIDEN_CHUNK[type](four words): all their values, as float32.
+WIDEN_CHUNK = {"float32": as_floats} | {x: _of_four_pairs(widen) for x, widen in WIDEN_PAIR.items()}

@@ -71,6 +71,7 @@ class Decoder:
         self._batch = PREFILL_TOKENS * (GPU_BATCHES if device == "gpu" else 1)
         self._ones = place.put(np.ones(self._batch, np.float32))
         self._places = place.put(np.ones(len(Places._fields), np.int64))
+        self._token = self._places[(slice(1),)]
         self._inputs = {name: self._put(values) for name, values in model.weights.items()}
         self._inputs |= {
             cache_name(i): place.put(np.zeros(shape, cache_type)) for i in range(config.layers)
@@ -119,7 +120,7 @@ class Decoder:
         if len(at.tokens) == 1:
             with self._open_queue() as queue:
                 self._device.write(queue, np.concatenate(at), self._places)
-            self._count(self._places[(slice(1),)])
+            self._count(self._token)
             self.step()
         else:
             self._count(tokens := self._device.put(at.tokens))
@@ -200,21 +201,20 @@ class Decoder:
             raise ValueError("the sequence is empty; feed it at least one token first")
         self._recover()
 
-    def _read(self, array: Array) -> np.ndarray:
-        with self._open_queue() as queue:
-            return self._device.read(queue, array)
-
     def logits(self) -> np.ndarray:
         """A score for each token that might come next."""
         self._require_logits()
-        return self._read(self._logits).copy()
+        with self._open_queue() as queue:
+            return self._device.read(queue, self._logits).copy()
 
     def best_token(self) -> int:
         self._require_logits()
         strategy = self.changes.reduce_strategy(self._device.name)
         reduce(self._rows, "max", 1, out=self._row_maxima, strategy=strategy)
-        row = int(self._read(self._row_maxima).argmax())
-        return row * LOGITS_A_ROW + int(self._read(self._rows[row : row + 1, :]).argmax())
+        with self._open_queue() as queue:
+            row = int(self._device.read(queue, self._row_maxima).argmax())
+            place = int(self._device.read(queue, self._rows[row : row + 1, :]).argmax())
+        return row * LOGITS_A_ROW + place
 
     def continuation(self, max_tokens: int) -> Iterator[int]:
         """Greedy decoding: feed the best token, again and again, until one that ends it."""

@@ -1,5 +1,7 @@
 """The GPU kernels compile, with no GPU, to the instructions that their speed depends on."""
 
+import re
+
 import numpy as np
 import pytest
 from numba import boolean, float32, float64, int16, int32, int64, types, uint16
@@ -24,6 +26,7 @@ pytestmark = pytest.mark.skipif(not CAN_COMPILE, reason="NVIDIA has no compiler 
 
 PAIR = types.UniTuple(int64, 2)
 F32 = float32[::1]
+ACCESS = r"\s(?:ld|st|atom|red)\.(?!param)"
 
 
 def view(dtype):
@@ -31,7 +34,8 @@ def view(dtype):
 
 
 def tiled(dtype):
-    return dtype[::1], int64, dtype[::1], int64, int64, *view(dtype), PAIR, boolean, dtype, dtype
+    operand = dtype[::1], int64
+    return *operand, *operand, int64, int64, *view(dtype), PAIR, boolean, dtype, dtype
 
 
 def small(dtype, b_dtype):
@@ -101,7 +105,10 @@ KERNELS = {
         ["ld.v4", "st.v4", "shfl.sync"],
     ),
     "graph rope, whose angle is float64": (*op(rope, rope.on_gpu()), ["mul.f64"]),
-    "graph glu": (*op(matmul, matmul.on_gpu(BIASED, 4, 2, FLOAT, True), 4), ["ld.v4", "shfl.sync"]),
+    "graph glu": (
+        *op(matmul, matmul.on_gpu(BIASED, 4, 2, FLOAT, True), 4),
+        ["ld.global.cs.v4", "shfl.sync"],
+    ),
     "graph iq4_nl": (
         *op(matmul, matmul.on_gpu(formulas.copy, 1, 1, iq4_nl.FORMAT.dtype, False), 1),
         ["dp4a", "prmt", "ld.shared.v4"],
@@ -225,6 +232,17 @@ def test_instructions(name):
     assert "float64" in name or ".f64" not in ptx, "float32 arithmetic was promoted"
 
 
+def before_waiting(ptx):
+    before, after = ptx.split("griddepcontrol.wait")
+    assert re.search(ACCESS, after) and "griddepcontrol.launch_dependents" in after
+    return before
+
+
+@pytest.mark.parametrize("name", [name for name in KERNELS if name.startswith("graph")])
+def test_an_op_touches_no_memory_until_the_one_before_has_ended(name):
+    assert not re.search(ACCESS, before_waiting(ptx_file(*KERNELS[name][:2], (9, 0)).read_text()))
+
+
 def test_an_older_gpu_gets_plain_16_byte_loads(python):
     """In a new process, because a device function is compiled once, for one generation."""
     ptx = python("""
@@ -233,3 +251,14 @@ def test_an_older_gpu_gets_plain_16_byte_loads(python):
     """)
     assert "ld.global.v4" in ptx
     assert "cp.async" not in ptx
+
+
+def test_a_product_prefetches_each_matrix_while_it_waits(python):
+    ptx = python("""
+        from tests.kernels.test_ptx import BIASED, FLOAT, alone, matmul, op, ptx_file
+        function = matmul.on_gpu(BIASED, 4, 2, FLOAT, True)
+        kernel = alone(matmul.KERNEL, function, prefetcher=matmul.prefetcher(2))
+        print(ptx_file(kernel, op(matmul, function, 4)[1], (9, 0)).read_text())
+    """)
+    assert before_waiting(ptx).count("prefetch.L2") == 2
+    assert not re.search(ACCESS, before_waiting(ptx))

@@ -15,11 +15,13 @@ from companion.hardware.floats import bits_type
 from companion.hardware.gpu_bytes import dp4a, shift_across
 from companion.hardware.limits import ALL_LANES, WARP
 from companion.hardware.ptx import convert, each, load4, start_of, values_at
+from companion.hardware.words import WIDEN_CHUNK, as_floats, load_words, stream_words
 from companion.kernels.combining import SUM
 from companion.kernels.formats.description import BLOCK_SIZE, Blocks, Floats
 from companion.kernels.reduce.gpu_block import whole_warp
 
-FOURS_IN_FLIGHT, BLOCKS_IN_FLIGHT = 6, 4  # that a lane asks for before it waits for the first
+CHUNK_BYTES = 16
+CHUNKS_IN_FLIGHT, BLOCKS_IN_FLIGHT = 4, 4  # that a lane asks for before it waits for the first
 STAGED_BLOCKS = 256  # of x, in shared memory at once
 WORDS = BLOCK_SIZE // 4  # of a block's integers
 SCALES = WORDS * STAGED_BLOCKS  # where those start
@@ -39,26 +41,33 @@ def _nothing_to_prepare(x: int, x_step: int, depth: int) -> None:
     pass
 
 
-@device_function
-def _four_products(k: int, x: Any, row: Any, first: int, depth: int) -> Any:
-    """Past the end it loads the last four again and drops them, because a branch would wait."""
-    at = first + 4 * WARP * k
-    a, b = load4(x, min(at, depth - 4)), load4(row, min(at, depth - 4))
-    low = a[0] * convert(b[0], np.float32) + a[1] * convert(b[1], np.float32)
-    high = a[2] * convert(b[2], np.float32) + a[3] * convert(b[3], np.float32)
-    return low + high if at < depth else np.float32(0)
-
-
 def _of_floats(form: Floats, in_fours: bool) -> Product:
-    stored = bits_type(form.dtype).type
+    stored, widen = bits_type(form.dtype).type, WIDEN_CHUNK[form.dtype.name]
+    per_chunk = CHUNK_BYTES // form.dtype.itemsize
+
+    @device_function
+    def load_chunk(k: int, row: int, first: int, chunks: int) -> tuple:
+        """A weight is read once. Kept in L2, it would push out the KV cache and the code."""
+        return stream_words(row + (first + WARP * k) * CHUNK_BYTES, first + WARP * k < chunks)
+
+    @device_function
+    def chunk_product(k: int, loaded: tuple, x: int, first: int, chunks: int) -> Any:
+        """Past the end, both loads give zeros. A branch there would wait for the loads before."""
+        chunk, weights, total = first + WARP * k, widen(loaded[k]), np.float32(0)
+        for j in range(0, per_chunk, 4):
+            values = as_floats(load_words(x + 4 * (chunk * per_chunk + j), chunk < chunks))
+            for i in range(4):
+                total += values[i] * weights[j + i]
+        return total
 
     @device_function
     def dot(x: int, x_step: int, depth: int, row: int) -> Any:
         values, weights = values_at(x, np.float32), values_at(row, stored)
-        total, lane = np.float32(0), cuda.threadIdx.x % WARP
+        total, lane, chunks = np.float32(0), cuda.threadIdx.x % WARP, depth // per_chunk
         if in_fours:
-            for first in range(4 * lane, depth, 4 * WARP * FOURS_IN_FLIGHT):
-                for part in each(FOURS_IN_FLIGHT, _four_products, (values, weights, first, depth)):
+            for first in range(lane, chunks, WARP * CHUNKS_IN_FLIGHT):
+                loaded = each(CHUNKS_IN_FLIGHT, load_chunk, (row, first, chunks))
+                for part in each(CHUNKS_IN_FLIGHT, chunk_product, (loaded, x, first, chunks)):
                     total += part
         else:
             for i in range(lane, depth, WARP):

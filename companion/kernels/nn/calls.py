@@ -80,6 +80,8 @@ class Kernel:
     walked_on_gpu: Callable[[], Sequence[Any]] = tuple
     # Outside a super kernel, this takes the place of `on_gpu` wherever it gives a launch.
     alone_on_gpu: Callable[["Call", "Layout"], OwnLaunch | None] = lambda call, layout: None
+    # Gives a device function that prefetches, and runs before the earlier launches have ended.
+    prefetcher: Callable[["Call"], Any] = lambda call: None
 
 
 class Call(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 
 from companion.hardware import cuda
 from companion.hardware.launch import Words
+from companion.hardware.overlap import await_earlier_kernels, let_next_kernel_start
 from companion.hardware.ptx import as_pointer
 from companion.hardware.queue import Queue
 from companion.kernels.nn import jobs
@@ -28,14 +29,25 @@ def of_a_job(kernel: Kernel, function: Any) -> Any:
     return run_job
 
 
+@cuda.device_function
+def _nothing(job: Any) -> None:
+    pass
+
+
 @cache
 def alone(
-    kernel: Kernel, function: Any, threads: int = THREADS, blocks_per_sm: int = BLOCKS_PER_SM
-) -> Any:
+    kernel: Kernel, function: Any, threads: int = THREADS, blocks_per_sm: int = BLOCKS_PER_SM,
+    prefetcher: Any = None,
+) -> Any:  # fmt: skip
+    """A token is hundreds of short ops, so each starts, and prefetches, while earlier ones run."""
     run_job = of_a_job(kernel, function)
+    prefetch = of_a_job(kernel, prefetcher) if prefetcher else _nothing
 
     @cuda.kernel(threads, blocks_per_sm)
     def run_alone(job: tuple) -> None:
+        prefetch(as_pointer(job))
+        await_earlier_kernels()
+        let_next_kernel_start()
         run_job(as_pointer(job))
 
     return run_alone
@@ -52,8 +64,8 @@ def plan(call: Call) -> tuple[OwnLaunch, tuple[int, int]]:
 def prepare(call: Call, job: np.ndarray) -> Callable[[Queue], None]:
     """The launch reads `job` afresh, so its addresses may change."""
     (function, blocks, threads, _, shared_bytes), bounds = plan(call)
-    launched = alone(call.kernel, function, *bounds)
+    launched = alone(call.kernel, function, *bounds, call.kernel.prefetcher(call))
     places = jobs.address_places(call.kernel, len(job))
-    return lambda queue: queue.launch(
+    return lambda queue: queue.launch_early(
         launched, blocks, threads, Words(job.tolist(), places), shared_bytes=shared_bytes
     )

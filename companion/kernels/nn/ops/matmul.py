@@ -24,6 +24,7 @@ from companion.kernels.nn.launches import with_threads
 
 COLUMNS_A_TASK = 4
 PRODUCT_JOB = products.JOB_LENGTH
+PREFETCHED_COLUMNS, PREFETCHED_BYTES = 2048, 1024  # more would delay the ops that still run
 MOST_QUANTISED_BLOCKS = 256  # each rounds all of x, so it should take many columns
 
 
@@ -83,6 +84,22 @@ def on_gpu(formula: Formula, arity: int, matrices: int, dtype: np.dtype, in_four
     return multiply_columns
 
 
+@cache
+def prefetcher(matrices: int) -> Any:
+    from companion.hardware.cuda import cuda, device_function
+    from companion.hardware.overlap import prefetch
+
+    @device_function
+    def prefetch_columns(result: Operand, ahead: int, values: Values) -> None:
+        """The start of each warp's first column, while memory would otherwise be idle."""
+        column = np.int64(cuda.grid(1)) // WARP
+        if column < min(result.width, PREFETCHED_COLUMNS) and cuda.threadIdx.x % WARP == 0:
+            for k in range(matrices):
+                prefetch(nth(values, k).address + column * nth(values, k).step, ahead)
+
+    return prefetch_columns
+
+
 def _cpu_passes(call: Call, layout: Layout) -> list[OnCpu]:
     depth, dtype = call.settings["depth"], call.operands[1].dtype
     addresses = {
@@ -97,7 +114,7 @@ def _gpu_launch(call: Call, layout: Layout) -> OnGpu:
     (x, *values), count = call.operands, call.settings["matrices"]
     offsets = [x.offset, *(n for each in values[:count] for n in (each.offset, *each.strides))]
     dtype, most_blocks = values[0].dtype, MOST_BLOCKS[0]
-    in_fours = not call.settings["depth"] % 4 and not any(offset % 16 for offset in offsets)
+    in_fours = not any(n % 16 for n in (bytes_of(call.settings["depth"], dtype), *offsets))
     if is_quantised(dtype):
         in_fours, most_blocks = False, MOST_QUANTISED_BLOCKS
     function = on_gpu(call.formula, len(values), count, dtype, in_fours)
@@ -110,6 +127,7 @@ KERNEL = Kernel(
         "x": Operand,
         "depth": int,
         "matrices": int,
+        "ahead": int,  # the bytes of a column that a GPU prefetches
         "product": Address,
         "formula": Address,
         "values": Values,
@@ -124,6 +142,7 @@ KERNEL = Kernel(
         for in_fours in (False, True)
         if not is_quantised(dtype)
     ],
+    prefetcher=lambda call: prefetcher(call.settings["matrices"]),
 )
 
 
@@ -144,7 +163,8 @@ def fused(
 ) -> Call:
     """For one token. The matrices are alike, and have dense columns."""
     operands = x._replace(shape=(), strides=()), *(each.first_row() for each in matrices), *others
-    settings = {"depth": x.shape[-1], "matrices": len(matrices)}
+    ahead = min(bytes_of(x.shape[-1], matrices[0].dtype), PREFETCHED_BYTES)
+    settings = {"depth": x.shape[-1], "matrices": len(matrices), "ahead": ahead}
     return Call(KERNEL, result, operands, settings, formula)
 
 

@@ -24,6 +24,8 @@ from companion.kernels.nn.launches import block_for, runs_in_fours
 
 CHUNK, AHEAD = 128, 2048  # values between bursts of prefetches, and their lead in bytes
 LANES = 8
+IN_FLIGHT = 4  # loads of each GPU thread
+PREFETCHED_BYTES = 32 << 10
 
 
 def reference(x: np.ndarray, eps: float) -> np.ndarray:
@@ -73,6 +75,7 @@ def on_cpu(first: int, last: int, result: Operand, eps: Any, formula: int, value
 def on_gpu(formula: Formula, arity: int, in_fours: bool) -> Any:
     from companion.hardware import ptx
     from companion.hardware.cuda import cuda, device_function
+    from companion.hardware.words import as_floats, load_words
     from companion.kernels.combining import SUM
     from companion.kernels.nn.gpu_formula import applier
     from companion.kernels.reduce.gpu_block import across_x_for_all
@@ -82,25 +85,47 @@ def on_gpu(formula: Formula, arity: int, in_fours: bool) -> Any:
     share, axes = (4, 1) if in_fours else (1, OUTER_AXES)
 
     @device_function
+    def squares(k: int, x: int, first: int, width: int) -> Any:
+        column = first + k * share * cuda.blockDim.x
+        if not in_fours:
+            value = ptx.values_at(x, np.float32)[min(column, width - 1)]
+            return value * value if column < width else ZERO
+        a, b, c, d = as_floats(load_words(x + 4 * column, column < width))
+        return (a * a + b * b) + (c * c + d * d)
+
+    @device_function
     def normalise_rows(result: Operand, eps: Any, values: Values) -> None:
-        """A block takes a row."""
-        row, first, step = (
-            np.int64(cuda.blockIdx.x),
-            share * cuda.threadIdx.x,
-            share * cuda.blockDim.x,
-        )
+        """A block takes a row. Its loops are `while`, as `range` would divide to count turns."""
+        row, first = np.int64(cuda.blockIdx.x), share * cuda.threadIdx.x
         while row < result.rows:
-            x, total = ptx.values_at(row_start(nth(values, 0), row, axes), np.float32), ZERO
-            for column in range(first, result.width, step):
-                a, b, c, d = ptx.load4(x, column) if in_fours else (x[column], ZERO, ZERO, ZERO)
-                total += (a * a + b * b) + (c * c + d * d)
+            x, column, total = row_start(nth(values, 0), row, axes), first, ZERO
+            while column < result.width:
+                for part in ptx.each(IN_FLIGHT, squares, (x, column, result.width)):
+                    total += part
+                column += IN_FLIGHT * share * cuda.blockDim.x
             mean = across_x_for_all(SUM, total) / np.float32(result.width)
-            scalars = np.float32(1) / np.float32(math.sqrt(mean + eps)), ZERO, ZERO
-            for column in range(first, result.width, step):
+            scalars, column = (np.float32(1) / np.float32(math.sqrt(mean + eps)), ZERO, ZERO), first
+            while column < result.width:
                 apply_at(result, values, scalars, row, column)
+                column += share * cuda.blockDim.x
             row += cuda.gridDim.x
 
     return normalise_rows
+
+
+@cache
+def prefetcher() -> Any:
+    from companion.hardware.cuda import cuda, device_function
+    from companion.hardware.overlap import prefetch
+
+    @device_function
+    def prefetch_weight(result: Operand, values: Values) -> None:
+        """It is needed only after the sum, when there would be nothing to hide the wait."""
+        weight = nth(values, 1)
+        if cuda.blockIdx.x == cuda.threadIdx.x == 0:
+            prefetch(weight.address, min((result.width - 1) * weight.step, PREFETCHED_BYTES))
+
+    return prefetch_weight
 
 
 def _cpu_passes(call: Call, layout: Layout) -> list[OnCpu]:
@@ -124,6 +149,7 @@ KERNEL = Kernel(
     walked_on_gpu=lambda: [
         on_gpu(*each, in_fours) for each in _WALKS for in_fours in (False, True)
     ],
+    prefetcher=lambda call: prefetcher() if call.operands[1:] else None,
 )
 
 

@@ -16,12 +16,14 @@ from companion.hardware.tensor_cores import exp2
 from companion.hardware.words import arrive, larger
 from companion.kernels.nn.formulas import ZERO
 from companion.kernels.nn.gpu_formula import write
-from companion.kernels.nn.jobs import Operand, row_start
+from companion.kernels.nn.jobs import Operand
 from companion.kernels.nn.ops.attention.gpu_warp import (
-    AXES,
     PIECE,
+    divide,
     from_lane,
-    length_of,
+    indices_of,
+    length_at,
+    start_at,
     summer_for,
     zero,
 )
@@ -39,6 +41,7 @@ from companion.kernels.nn.ops.attention.tiling import (
 
 LARGEST, TOTAL = MOST_HEAD_SIZE, MOST_HEAD_SIZE + 1  # their places in a partial, after the sums
 BLOCK_ROOM = MOST_PARTS * PARTIAL
+PART_BITS = MOST_PARTS.bit_length() - 1
 
 
 @device_function
@@ -46,7 +49,8 @@ def _longest(counts: Operand, heads: int, is_listed: int, extra: int, capacity: 
     """Each warp finds it for itself, which needs no barrier."""
     longest, row = 0, cuda.threadIdx.x % WARP * heads
     while row < counts.rows:
-        longest = max(longest, length_of(counts, row, is_listed, extra, capacity))
+        at = start_at(counts, indices_of(counts, row))
+        longest = max(longest, length_at(at, is_listed, extra, capacity))
         row += WARP * heads
     found = np.float32(longest)
     for distance in (16, 8, 4, 2, 1):
@@ -69,10 +73,10 @@ def _joined(partials: Any, first: int, count: int, column: int) -> tuple:
 
 @device_function
 def _finish(
-    result: Operand, row: int, seen: int, partials: Any, first: int, count: int, parts: int
+    result: Operand, target: int, seen: int, partials: Any, first: int, count: int, parts: int
 ) -> None:
-    """By the `parts` warps that have this row."""
-    target, column = row_start(result, row, AXES), cuda.threadIdx.x & parts * WARP - 1
+    """By the `parts` warps that have the row at `target`."""
+    column = cuda.threadIdx.x & parts * WARP - 1
     while column < result.width:
         value, _, total = _joined(partials, first, count, column)
         write(result, target, column, value / divisor(total, seen))
@@ -81,8 +85,8 @@ def _finish(
 
 @device_function
 def _hand_in(
-    result: Operand, row: int, seen: int, of_warps: Any, scratch: int, split: int, used: int,
-    splits: int,
+    result: Operand, row: int, target: int, seen: int, of_warps: Any, scratch: int, split: int,
+    used: int, splits: int,
 ) -> None:  # fmt: skip
     """Store this block's partial, and finish the row if all the others are there."""
     arrived, column = cuda.shared.array(1, np.uint32), cuda.threadIdx.x
@@ -97,7 +101,7 @@ def _hand_in(
         arrived[0] = arrive(scratch + 4 * row, used - 1)
     cuda.syncthreads()
     if arrived[0] == used - 1:
-        _finish(result, row, seen, partials, row * splits, used, MOST_PARTS)
+        _finish(result, target, seen, partials, row * splits, used, MOST_PARTS)
 
 
 @cache
@@ -116,15 +120,18 @@ def kernel_for(stored: str | None) -> Any:
         rows, warp, lane = result.rows, cuda.threadIdx.x // WARP, cuda.threadIdx.x % WARP
         if parts == ON_DEVICE:
             parts = parts_for(_longest(counts, shared * group, is_listed, extra, capacity))
-        heads, part, task = MOST_PARTS // parts, warp % parts, np.int64(cuda.blockIdx.x)
-        while task // splits * heads < rows:
-            row, split = task // splits * heads + warp // parts, task % splits
-            seen = length_of(counts, min(row, rows - 1), is_listed, extra, capacity)
+        bits = 31 - cuda.clz(np.int32(parts))  # `parts` is a power of two, so shifts can divide
+        heads, part, task = MOST_PARTS >> bits, warp & parts - 1, np.int64(cuda.blockIdx.x)
+        while task < (rows + heads - 1 >> PART_BITS - bits) * splits:
+            some_heads, split = divide(task, splits)
+            row = some_heads * heads + (warp >> bits)
+            indices = indices_of(result, min(row, rows - 1))
+            seen = length_at(start_at(counts, indices), is_listed, extra, capacity)
             used = splits_for(seen, splits)
             has_work = row < rows and split < used
             if has_work:
                 largest, total = sum_keys(
-                    queries, keys, values, row, seen, stride, factor, split * parts + part,
+                    queries, keys, values, indices, seen, stride, factor, split * parts + part,
                     used * parts, sums,
                 )  # fmt: skip
                 own = warp * PARTIAL
@@ -134,10 +141,11 @@ def kernel_for(stored: str | None) -> Any:
                 if lane == 0:
                     of_warps[own + LARGEST], of_warps[own + TOTAL] = largest, total
             cuda.syncthreads()
+            target = start_at(result, indices)
             if has_work and used == 1:
-                _finish(result, row, seen, of_warps, warp - part, parts, parts)
+                _finish(result, target, seen, of_warps, warp - part, parts, parts)
             elif has_work:
-                _hand_in(result, row, seen, of_warps, scratch, split, used, splits)
+                _hand_in(result, row, target, seen, of_warps, scratch, split, used, splits)
             cuda.syncthreads()
             task += cuda.gridDim.x
 

@@ -27,7 +27,7 @@ from companion.hardware.words import (
 )
 from companion.kernels.nn.formulas import LOG2_E, ONE, ZERO
 from companion.kernels.nn.gpu_formula import write
-from companion.kernels.nn.jobs import Operand, row_start
+from companion.kernels.nn.jobs import Operand
 from companion.kernels.nn.ops.attention.gpu_fragments import (
     CHUNK,
     STEP,
@@ -38,11 +38,12 @@ from companion.kernels.nn.ops.attention.gpu_fragments import (
     swizzled,
 )
 from companion.kernels.nn.ops.attention.gpu_warp import (
-    AXES,
     MASKED,
     PIECE,
     from_lane,
-    length_of,
+    indices_of,
+    length_at,
+    start_at,
     summer_for,
     zero,
 )
@@ -249,7 +250,8 @@ def kernel_for(asked: str, stored: str, width: int, tiling: Tiling) -> Any:
             row, seen = notes[ROW * tile_queries + k], notes[SEEN * tile_queries + k]
             target = notes[RESULT_AT * tile_queries + k]
             if target != NO_RESULT:
-                _, total = sum_keys(queries, keys, values, row, seen, stride, factor, 0, 1, sums)
+                at = indices_of(result, row)
+                _, total = sum_keys(queries, keys, values, at, seen, stride, factor, 0, 1, sums)
                 sync_warp()  # the result may take the query's place
                 for j in range(PIECE):
                     column = cuda.threadIdx.x % WARP * PIECE + j
@@ -275,16 +277,16 @@ def kernel_for(asked: str, stored: str, width: int, tiling: Tiling) -> Any:
             token, member = divmod(min(sharer, tokens * group - 1), group)
             row = ((head // shared * tokens + token) * shared + head % shared) * group + member
             notes[ROW * tile_queries + t] = row
-            notes[SEEN * tile_queries + t] = max(
-                length_of(counts, row, is_listed, extra, capacity), 0
-            )
-            notes[QUERY_AT * tile_queries + t] = row_start(queries, row, AXES)
-            target = row_start(result, row, AXES) if token * group + member == sharer else NO_RESULT
+            indices = indices_of(result, row)
+            seen = length_at(start_at(counts, indices), is_listed, extra, capacity)
+            notes[SEEN * tile_queries + t] = max(seen, 0)
+            notes[QUERY_AT * tile_queries + t] = start_at(queries, indices)
+            target = start_at(result, indices) if token * group + member == sharer else NO_RESULT
             notes[RESULT_AT * tile_queries + t] = target
         cuda.syncthreads()
         shortest, longest = _least_and_most(notes, SEEN * tile_queries, tile_queries)
-        row, head_size = notes[ROW * tile_queries], result.width
-        own_keys, own_values = row_start(keys, row, AXES), row_start(values, row, AXES)
+        indices, head_size = indices_of(result, notes[ROW * tile_queries]), result.width
+        own_keys, own_values = start_at(keys, indices), start_at(values, indices)
         copy_tile(key_tile, own_keys, stride, longest, head_size)
         each(query_passes, copy_queries, (query_tile, notes, head_size))
         commit_copies()

@@ -11,24 +11,55 @@ import numpy as np
 
 from companion.hardware.cuda import cuda, device_function
 from companion.hardware.limits import ALL_LANES, WARP
-from companion.hardware.ptx import each, values_at
+from companion.hardware.ptx import convert, each, values_at
 from companion.hardware.tensor_cores import exp2
-from companion.hardware.words import WIDEN_PAIR, as_float, larger, load_words, rounded_product
+from companion.hardware.words import WIDEN_CHUNK, as_floats, larger, load_words, rounded_product
 from companion.kernels.nn.formulas import LOG2_E, ZERO
-from companion.kernels.nn.gpu_formula import read
-from companion.kernels.nn.jobs import Operand, row_start
+from companion.kernels.nn.jobs import (
+    BFLOAT16_BITS,
+    FLOAT16_BITS,
+    IS_FLOAT16,
+    IS_FLOAT32,
+    OUTER_SIDES,
+    Operand,
+)
 from companion.kernels.nn.ops.attention.tiling import NOTHING_YET, keys_seen
 
 AXES = 4  # sequence, token, shared head, and which of its heads
-PIECE = 8
+PIECE, IN_FLIGHT = 8, 4
 MASKED = np.float32(-np.inf)
 
 
 @device_function
-def length_of(counts: Operand, row: int, is_listed: int, extra: int, capacity: int) -> int:
+def length_at(at: int, is_listed: int, extra: int, capacity: int) -> int:
     """A count that is not listed in memory follows from the strides: it is its own address."""
-    at = row_start(counts, row, AXES)
     return keys_seen(values_at(at, np.int64)[0] if is_listed else at, extra, capacity)
+
+
+@device_function
+def divide(number: int, by: int) -> tuple:
+    """`divmod`, for numbers that are not negative. A division takes some forty instructions."""
+    if number < by:
+        return 0, number
+    quotient = np.int64(np.uint64(number) // np.uint64(by))
+    return quotient, number - quotient * by
+
+
+@device_function
+def indices_of(x: Operand, row: int) -> tuple:
+    """A row's index along each of AXES. It is the same for all operands, so it is found once."""
+    rest, first = divide(row, x.job[OUTER_SIDES])
+    rest, second = divide(rest, x.job[OUTER_SIDES + 1])
+    fourth, third = divide(rest, x.job[OUTER_SIDES + 2])
+    return first, second, third, fourth
+
+
+@device_function
+def start_at(x: Operand, indices: tuple) -> int:
+    address = x.address
+    for axis in range(AXES):
+        address += indices[axis] * x.job[x.place + axis]
+    return address
 
 
 @device_function
@@ -49,13 +80,20 @@ def _team_bits(width: int) -> int:
 
 
 @device_function
-def _value(j: int, x: Operand, start: int, column: int, is_wanted: bool) -> Any:
-    return read(x, start, column + j) if is_wanted and column + j < x.width else ZERO
+def _value(j: int, stored: Any, start: int, step: int, count: int) -> Any:
+    found = values_at(start + j * step, stored)[0] if j < count else stored(0)
+    return convert(found, np.float32)
 
 
 @device_function
 def _any_piece(x: Operand, start: int, column: int, is_wanted: bool) -> tuple:
-    return each(PIECE, _value, (x, start, column, is_wanted))
+    """The type is tested once, and not between the loads."""
+    piece = start + column * x.step, x.step, x.width - column if is_wanted else 0
+    if x.kind == IS_FLOAT32:
+        return each(PIECE, _value, (np.float32, *piece))
+    if x.kind == IS_FLOAT16:
+        return each(PIECE, _value, (FLOAT16_BITS, *piece))
+    return each(PIECE, _value, (BFLOAT16_BITS, *piece))
 
 
 @device_function
@@ -75,13 +113,8 @@ def _four_words(x: Operand, start: int, column: int, is_wanted: bool) -> tuple:
 
 
 @device_function
-def _float(j: int, words: tuple) -> Any:
-    return as_float(words[j])
-
-
-@device_function
-def _floats(words: tuple) -> tuple:
-    return each(PIECE, _float, (words,))
+def _eight_floats(words: tuple) -> tuple:
+    return as_floats(words[:4]) + as_floats(words[4:])
 
 
 def _reading(stored: str | None) -> tuple[Any, Any, int]:
@@ -89,14 +122,8 @@ def _reading(stored: str | None) -> tuple[Any, Any, int]:
     if stored is None:
         return _any_piece, _as_they_are, 1
     if stored == "float32":
-        return _eight_words, _floats, 4
-    widen = WIDEN_PAIR[stored]
-
-    @device_function
-    def widen_pairs(pairs: tuple) -> tuple:
-        return widen(pairs[0]) + widen(pairs[1]) + widen(pairs[2]) + widen(pairs[3])
-
-    return _four_words, widen_pairs, 8
+        return _eight_words, _eight_floats, IN_FLIGHT
+    return _four_words, WIDEN_CHUNK[stored], IN_FLIGHT
 
 
 @device_function
@@ -107,7 +134,7 @@ def _plus_other_lanes(k: int, dots: tuple, distance: int) -> Any:
 @cache
 def summer_for(stored: str | None) -> Any:
     """`stored` names the type of the keys, if 16-byte loads divide their rows. None takes any."""
-    load, as_floats, in_flight = _reading(stored)
+    load, widen, in_flight = _reading(stored)
 
     @device_function
     def piece(k: int, x: Operand, start: int, step: int, column: int, left: int, teams: int) -> Any:
@@ -115,7 +142,7 @@ def summer_for(stored: str | None) -> Any:
 
     @device_function
     def dot(k: int, query: tuple, pieces: tuple) -> Any:
-        key, total = as_floats(pieces[k]), ZERO
+        key, total = widen(pieces[k]), ZERO
         for j in range(PIECE):
             total += query[j] * key[j]
         return total
@@ -127,14 +154,14 @@ def summer_for(stored: str | None) -> Any:
 
     @device_function
     def add_value(k: int, scores: tuple, largest: Any, pieces: tuple, sums: Any) -> Any:
-        weight, value = exp2(scores[k] - largest), as_floats(pieces[k])
+        weight, value = exp2(scores[k] - largest), widen(pieces[k])
         for j in range(PIECE):
             sums[j] += weight * value[j]
         return weight
 
     @device_function
     def sum_keys(
-        queries: Operand, keys: Operand, values: Operand, row: int, seen: int, stride: int,
+        queries: Operand, keys: Operand, values: Operand, indices: tuple, seen: int, stride: int,
         factor: Any, part: int, parts: int, sums: Any,
     ) -> tuple:  # fmt: skip
         """Over one part of the keys. Gives the largest score, in powers of 2, and the total weight.
@@ -144,8 +171,8 @@ def summer_for(stored: str | None) -> Any:
         lane, bits = cuda.threadIdx.x % WARP, _team_bits(queries.width)
         lanes, teams = 1 << bits, WARP >> bits
         column, team = PIECE * (lane & lanes - 1), lane >> bits
-        own_keys, own_values = row_start(keys, row, AXES), row_start(values, row, AXES)
-        query = _any_piece(queries, row_start(queries, row, AXES), column, True)
+        own_keys, own_values = start_at(keys, indices), start_at(values, indices)
+        query = _any_piece(queries, start_at(queries, indices), column, True)
         largest, total, start = NOTHING_YET, ZERO, part * teams * in_flight
         for j in range(PIECE):
             sums[j] = ZERO

@@ -14,8 +14,9 @@ ON_DEVICE = 0  # for `parts`: the kernel must find the longest sequence for itse
 NOTHING_YET = np.float32(-3e38)  # as the largest score. Finite, so that no keys weigh 0 and not NaN
 
 # On a GPU, a head's keys may be split among blocks. Joining those costs about as much as reading
-# this many keys, and gains nothing once there are enough blocks to fill the chip.
-KEYS_A_SPLIT, MOST_SPLITS, ENOUGH_BLOCKS = 256, 32, 256
+# this many keys, and gains nothing once there are enough blocks to fill the chip. A split block
+# must have one head, so `parts_for` must give MOST_PARTS for any more keys than this.
+KEYS_A_SPLIT, MOST_SPLITS, ENOUGH_BLOCKS = 128, 32, 256
 PARTIAL = MOST_HEAD_SIZE + 2  # the floats of an unfinished softmax: sums, largest score and total
 SPLIT_BYTES = 4 * ENOUGH_BLOCKS * (1 + PARTIAL)  # a counter for each head, and then the partials
 
@@ -39,10 +40,10 @@ class Tiling(NamedTuple):
 # By the bytes of a key's value, and the head's size. A smaller head is padded with zeros.
 TILINGS = {
     (2, 64): Tiling(4, 1, 64, True, 3),
-    (2, 128): Tiling(4, 1, 64, True, 2),
+    (2, 128): Tiling(4, 2, 32, False, 2),
     (2, 256): Tiling(4, 1, 32, False, 2),
     (4, 64): Tiling(4, 1, 32, False, 3),
-    (4, 128): Tiling(4, 1, 32, False, 2),
+    (4, 128): Tiling(4, 1, 16, False, 3),
     (4, 256): Tiling(4, 1, 16, False, 2),
 }
 
@@ -58,7 +59,7 @@ def parts_for(longest: int) -> int:
 
 @portable
 def splits_for(keys: int, most: int) -> int:
-    return max(1, min(keys // KEYS_A_SPLIT, most))
+    return max(1, min((keys + KEYS_A_SPLIT - 1) // KEYS_A_SPLIT, most))
 
 
 @portable
