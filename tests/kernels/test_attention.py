@@ -62,6 +62,7 @@ def test_the_reference_on_a_case_worked_by_hand():
         (BFLOAT16, (1, 1, 20, 150, 40), False),
         (FLOAT32, (3, 1, 45, 37, 24), True),
         (FLOAT32, (2, 1, 1, 600, 12), False),
+        (BFLOAT16, (3, 1, 1, 129, 16), False),  # the fewest keys that a GPU splits
         (BFLOAT16, (4, 2, 1, 530, 64), False),
         (FLOAT16, (2, 2, 3, 40, 256), True),
         (FLOAT16, (2, 1, 17, 9, 5), True),

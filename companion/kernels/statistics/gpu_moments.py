@@ -3,6 +3,8 @@
 A gap is measured from the channel's first value, so a constant channel is exact. That value may lie
 far from the mean, which costs up to log2(n) of the 53 bits. float32 has that many to spare, and is
 read once. float64 is read again, with its gaps measured from the first pass's mean.
+
+A block reads one channel. So if the channels are innermost in memory, its loads are not coalesced.
 """
 
 import math

@@ -41,7 +41,6 @@ from companion.kernels.nn.ops.attention.tiling import (
 
 LARGEST, TOTAL = MOST_HEAD_SIZE, MOST_HEAD_SIZE + 1  # their places in a partial, after the sums
 BLOCK_ROOM = MOST_PARTS * PARTIAL
-PART_BITS = MOST_PARTS.bit_length() - 1
 
 
 @device_function
@@ -122,7 +121,8 @@ def kernel_for(stored: str | None) -> Any:
             parts = parts_for(_longest(counts, shared * group, is_listed, extra, capacity))
         bits = 31 - cuda.clz(np.int32(parts))  # `parts` is a power of two, so shifts can divide
         heads, part, task = MOST_PARTS >> bits, warp & parts - 1, np.int64(cuda.blockIdx.x)
-        while task < (rows + heads - 1 >> PART_BITS - bits) * splits:
+        tasks = (rows * parts + MOST_PARTS - 1) // MOST_PARTS * splits
+        while task < tasks:
             some_heads, split = divide(task, splits)
             row = some_heads * heads + (warp >> bits)
             indices = indices_of(result, min(row, rows - 1))
