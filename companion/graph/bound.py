@@ -2,9 +2,11 @@
 
 import copy
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 from companion.graph.running import Runner
+from companion.graph.table import take_steps
 from companion.hardware.threads import Turns
 from companion.kernels.nn.ops.attention import is_tiled_by_host
 
@@ -33,18 +35,14 @@ class Bound:
         with self._open_queue() as queue:
             scratch = self._device.address_of(self._scratch)
             self._check_indices = runner.point(self._table, queue, self._arrays, scratch)
-        self._launch: Callable[[Any], None] = self._table.launch_all
-        self._is_to_record = replay
+        self._steps: list[Callable[[Any], None]] = self._table.steps
+        self._replays, self._is_new = replay, True
 
     def only(self, places: Iterable[int], *, replay: bool = False) -> "Bound":
         """For a profile: just those of `program.dispatches`, on the same memory."""
-        part, steps = copy.copy(self), [self._table.steps[place] for place in places]
-
-        def launch(queue: Any) -> None:
-            for step in steps:
-                step(queue)
-
-        part._launch, part._is_to_record = launch, replay
+        part = copy.copy(self)
+        part._steps = [self._table.steps[place] for place in places]
+        part._replays, part._is_new = replay, True
         return part
 
     def __call__(self) -> tuple:
@@ -54,6 +52,10 @@ class Bound:
     def _run(self) -> None:
         with self._open_queue() as queue:
             self._check_indices()
-            self._launch(queue)
-            if self._is_to_record:  # only now, when every kernel has been compiled and loaded
-                self._launch, self._is_to_record = queue.record(self._launch), False
+            if self._is_new and self._device.name == "gpu":
+                steps = [queue.rehearse(step) for step in self._steps]
+                if self._replays:  # only now, when every kernel has been compiled and loaded
+                    steps = [queue.record(partial(take_steps, steps))]
+                self._steps, self._is_new = steps, False
+            else:
+                take_steps(self._steps, queue)

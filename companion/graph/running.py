@@ -9,7 +9,7 @@ import numpy as np
 
 from companion.graph.binding import Binding, overlapping
 from companion.graph.nodes import Node, Schedule
-from companion.graph.table import JobTable, Launch
+from companion.graph.table import JobTable, Launch, take_steps
 from companion.hardware.strides import is_dense
 from companion.hardware.threads import Turns
 from companion.kernels import arguments
@@ -84,7 +84,7 @@ class Runner:
             scratch = self.device.scratch(queue, self.scratch_bytes + table.scratch_bytes)
             check_indices = self.point(table, queue, arrays | stand_ins, scratch)
             check_indices()
-            table.launch_all(queue)
+            take_steps(table.steps, queue)
             for node, stand_in in stand_ins.items():
                 if node.is_output or node.view.buffer in self.binding.written:
                     _copy(stand_in, arrays[node])

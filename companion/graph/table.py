@@ -33,8 +33,13 @@ def _as_matrix(view: View) -> View:
     )
 
 
+def take_steps(steps: Sequence[Callable[[Any], None]], queue: Any) -> None:
+    for step in steps:
+        step(queue)
+
+
 class JobTable:
-    """Making one compiles its kernels. After `point_at`, it can be launched any number of times."""
+    """Making one compiles its kernels. After `point_at`, its steps can be taken many times."""
 
     def __init__(self, device: Any, launches: Sequence[Launch], rounds: bool) -> None:
         """If it `rounds`, products of several tokens and bfloat16 weights use tensor cores."""
@@ -78,10 +83,6 @@ class JobTable:
             queue.zeroed(self.device.array_at(queue, scratch, room))
         if self._copy_bytes:
             queue.write(self.fields, self._copy_address)
-
-    def launch_all(self, queue: Any) -> None:
-        for step in self.steps:
-            step(queue)
 
     def array_of(self, queue: Any, view: View) -> Array:
         return self.device.array_at(queue, int(self._addresses[view.buffer]) + view.offset, view)

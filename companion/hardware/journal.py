@@ -7,7 +7,7 @@ from typing import Any
 
 
 class Journal:
-    """This one notes nothing. `replay.Plan` is the one that does."""
+    """This one notes nothing. `Launches` and `replay.Plan` do."""
 
     def opened(self, device: int, stream: int) -> Callable[[], None]:
         """A queue has been opened. Gives what to call when it is closed."""
@@ -28,6 +28,29 @@ class Journal:
 
     def spoil(self) -> None:
         """The call has done something that a plan cannot repeat."""
+
+
+class Launches(Journal):
+    """For work that makes no results of its own. It is whole if that was nothing but launches."""
+
+    def __init__(self) -> None:
+        self.found: list[Any] = []
+        self.is_whole = True
+
+    def launched(self, launch: Any) -> None:
+        self.found.append(launch)
+
+    def spoil(self) -> None:
+        self.is_whole = False
+
+    def allocated(self, address: int, size: int) -> None:
+        self.spoil()
+
+    def zeroed(self, address: int, size: int) -> None:
+        self.spoil()
+
+    def read_flag(self, address: int, value: int) -> None:
+        self.spoil()
 
 
 NO_JOURNAL = Journal()

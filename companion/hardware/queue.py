@@ -93,6 +93,17 @@ class Queue:
         launch.start(self.stream)
         self._journal.launched(launch)
 
+    def rehearse(self, work: Callable[["Queue"], None]) -> Callable[["Queue"], None]:
+        """Do the work. Gives a way to do it again on the same memory, which packs no arguments."""
+        with journal.keeping(launches := journal.Launches()):
+            work(Queue(self._device, self.stream, self._on_exit))
+
+        def again(queue: "Queue") -> None:
+            for launch in launches.found:
+                launch.start(queue.stream)
+
+        return again if launches.is_whole else work
+
     def record(self, work: Callable[["Queue"], None]) -> Callable[["Queue"], None]:
         """The same work as a CUDA graph, which costs the host next to nothing. Nothing runs now."""
         stream = cuda.stream()  # the default stream cannot be recorded

@@ -52,6 +52,7 @@ def test_a_child_that_is_forked_while_another_thread_is_busy_runs_programs(pytho
         import numba, numpy as np
         from companion import Graph
         from companion.graph.table import JobTable
+        from companion.kernels.nn.cpu import Passes
         from numba.core.compiler_lock import global_compiler_lock
 
         inside, x = threading.Event(), np.float32([1, -2])
@@ -65,7 +66,7 @@ def test_a_child_that_is_forked_while_another_thread_is_busy_runs_programs(pytho
             return lambda *args: (linger(), method(*args))[1]
 
         JobTable.__init__ = lingering(JobTable.__init__)
-        JobTable.launch_all = lingering(JobTable.launch_all)
+        Passes.run = lingering(Passes.run)
 
         def program():
             g = Graph()

@@ -6,11 +6,16 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
-from companion import reduce, scatter_reduce
+from companion import Graph, reduce, scatter_reduce
+from companion.graph import examples
+from companion.graph.random_graphs import random_inputs
 from companion.hardware import driver, plans
 from companion.hardware.cuda import cuda
+from companion.hardware.device import view_of
+from companion.hardware.launch import Launch
+from companion.hardware.queue import queue_for
 from tests.devices import EMULATED, needs_gpu
 
 pytestmark = pytest.mark.parametrize(
@@ -117,3 +122,19 @@ def test_neither_a_call_nor_its_plan_holds_the_callers_arrays(put):
         arrays = weakref.ref(x), weakref.ref(reduce(x, "sum", 1))
         del x
         assert [array() for array in arrays] == [None, None]
+
+
+def test_a_bound_program_packs_its_launches_once_unless_the_host_has_a_part(put, monkeypatch):
+    packed, pack = [], Launch._pack
+    monkeypatch.setattr(Launch, "_pack", lambda *args: packed.append(1) or pack(*args))
+    y = examples.decode_step(g := Graph(), sink=False)  # the host tiles one op of the five
+    values = random_inputs([y]) | {"lengths": np.array([17, 60, 3, 41])}
+    inputs = {name: put(x) for name, x in values.items()}
+    bound = g.compile([y], fuse=False, device="gpu").bind(inputs)
+    bound()
+    assert len(packed) == 5
+    values["lengths"] = np.array([1, 2, 3, 4])
+    with queue_for(lengths=(lengths := view_of(inputs["lengths"]))) as queue:
+        queue.write(values["lengths"], lengths.address)
+    assert_allclose(bound()[0].copy_to_host(), g.compile([y])(values)[0], 1e-4, 1e-5)
+    assert len(packed) == 6
