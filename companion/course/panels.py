@@ -9,6 +9,8 @@ from companion.bench import results
 from companion.bench.results import Measurement
 from companion.bench.rig import Suite
 from companion.course.measure import SUITE_ROUNDS, Results, measured_or_recorded
+from companion.course.reading import Markdown, table
+from companion.hardware.timing import format_time
 
 DEVICES = "cpu", "gpu"
 
@@ -39,3 +41,13 @@ def side_by_side(
         panel.set_title(f"{device}\n{source.replace('NVIDIA ', '')}", loc="left", fontsize=9)
         panels.append((panel, device, cases))
     return panels
+
+
+def by_the_wall_clock(*names: str) -> Markdown:
+    """Those recorded GPU cases, which have the same contenders, as a user's loop sees them."""
+    run = results.recorded("wall-clock")
+    cases = [each for each in run.measurements if each.case in names]
+    contenders = list(cases[0].times_us)
+    rows = [[x.case, *(format_time(x.median_us(who)) for who in contenders)] for x in cases]
+    heads = ["ours" if who == "tuned" else who for who in contenders]
+    return table(["By the wall clock", *heads], rows, f"recorded on {run.device_name}")

@@ -327,24 +327,37 @@ lesson.measure()
 
 # %% [markdown] tags=["slide"]
 """
-The offset costs two instructions a tile, and gains nothing on these inputs. A float16 accumulator's error grows with the context, with or without it, so a tolerance holds only for its own length. The `float32` version is far more accurate, and with heads this narrow it takes no more registers. These are counts, not times: we have not run this kernel on a GPU.
+The offset costs two instructions a tile, and gains nothing on these inputs. A float16 accumulator's error grows with the context, with or without it, so a tolerance holds only for its own length. The `float32` version is far more accurate, and with heads this narrow it takes no more registers.
 
-Would a checker have warned us? Here are the emulator's findings for an input that overflows.
+Here is a real GPU on the inputs of exercises 6 and 8, and on one that is too long for the emulator. In each row, the right result is the value itself.
 """
 
 # %% tags=["slide"]
-lesson.findings("merged", keys=256, value=1000)
+lesson.recorded_values()
 
 # %% [markdown] tags=["slide"]
 """
-There are none. An overflow is legal arithmetic, so **only a test of the values can find it.** With a GPU, you would run these:
+The GPU overflows just where the emulator does. The last row shows a third limit, which no offset moves. Each tile adds 8 to the accumulator, but from 16,384 on, float16 has only multiples of 16. So the sum stalls there, at a quarter of its true size. (That is our kernel's limit. We have not tested upstream's, which can split the keys among warps and blocks.)
 
-```sh
-compute-sanitizer python test.py
-ncu --metrics launch__registers_per_thread,smsp__inst_executed.sum python test.py
-```
+What would the fixes cost? Guess from the instruction counts above, and then look.
+"""
 
-The first looks for memory faults, so do not take its `0 errors` for right values. The second gives each launch's registers and instructions, which are the price of a wider accumulator.
+# %% tags=["slide"]
+lesson.timings()
+
+# %% [markdown] tags=["slide"]
+"""
+The offset costs about 1%. The float32 accumulator costs a few percent, although it runs the fewest instructions, so a count is not a time.
+
+Would NVIDIA's tools have warned us? Here is compute-sanitizer on the input that overflows the merged kernel. After it, Nsight Compute gives the registers and instructions of `before`, `corrected` and `float32`, in that order.
+"""
+
+# %% tags=["slide"]
+lesson.transcript("memcheck", "ncu")
+
+# %% [markdown] tags=["slide"]
+"""
+The sanitizer reports `0 errors` beside a result of `inf`, and the emulator has no finding either. An overflow is legal arithmetic, so **only a test of the values can find it.**
 
 ## Review · minute 54
 
@@ -374,7 +387,7 @@ lesson.review()
 
 A fast kernel keeps this loop, and feeds it better. Several warps share each tile of keys through shared memory, with lesson 09's swizzle. Tiles are larger, so that one rescaling serves more keys. In decoding, where queries are few, blocks split the keys, and their partial results are joined by the same rescaling as in your `update`.
 
-The package's `companion.attention` works that way. Its GPU kernel for many queries follows FlashAttention-2, and keeps its accumulators in float32. That kernel has run only on the emulator, so we have no GPU result for it. Here is its online softmax, for a lane's row `r`. Can you find your `update` in it?
+The package's `companion.attention` works that way. Its GPU kernel for many queries follows FlashAttention-2, and keeps its accumulators in float32. Here is its online softmax, for a lane's row `r`. Can you find your `update` in it?
 """
 
 # %%
@@ -395,6 +408,16 @@ float(companion.attention(q, k, v)[0, 0])
 # %% [markdown]
 """
 The sum reached 256,000, but only the result was rounded to float16.
+
+And the speed? Here is the GPU kernel against PyTorch, on 32 heads of width 128. **Causal** means that each query sees only the keys up to its own position.
+"""
+
+# %%
+lesson.against_pytorch()
+
+# %% [markdown]
+"""
+Ours is ahead of FlashAttention-2, which uses `mma` too. But on this GPU, PyTorch's default is a kernel from NVIDIA's cuDNN library, and that beats both. It uses `wgmma`, a newer instruction in which four warps multiply together, straight from shared memory. When a pull request claims to beat a library, ask which of the library's kernels was timed.
 
 **Stretch.** Why did upstream not simply use float32? Real heads are often 128 wide, so a warp's accumulator is 16×128. How many more 32-bit registers does each lane need for it in float32 than in float16?
 """

@@ -1,6 +1,7 @@
 """Lesson 12: its kernel, its checks, its pictures, and the figures that its prose states."""
 
 import ast
+import re
 
 import numpy as np
 import pytest
@@ -8,13 +9,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from companion import attention
+from companion.bench import results
 from companion.course import attention as lesson
 from companion.course import check
 from companion.course.attention import building, fragments, grading, kernels, ranges, tables, tiles
 from companion.course.attention.exercises import TASKS
-from companion.course.attention.inputs import Inputs, level
+from companion.course.attention.inputs import Inputs, led_by, level, ordinary
 from companion.course.attention.kernels import MERGED, VERSIONS
 from companion.course.feedback import Status
+from companion.course.recording import recorded
 from tests.course.lessons import solutions
 
 REASON = "float16 rounds twice in each of 32 tiles"
@@ -220,4 +223,33 @@ def test_the_measurements_are_as_the_prose_says():
 
 def test_an_overflow_is_no_finding():
     assert kernels.first_result("merged", level(256, 1000)) == np.inf
-    assert lesson.findings("merged", keys=256, value=1000) == []
+    assert kernels.attend("merged", level(256, 1000))[0].findings == []
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "inputs"),
+    [("level", f"256, {x}", level(256, x)) for x in (400, 1000)] + [("led", "16", led_by(16))],
+)
+def test_the_emulator_gives_what_the_gpu_gave(kind, name, inputs):
+    for version, result in recorded("attention")[kind][name].items():
+        assert kernels.first_result(version, inputs) == pytest.approx(float(result), 5e-3)
+
+
+def test_the_gpu_has_the_error_that_the_tolerance_allows_for():
+    error = recorded("attention")["errors"]["256"]["corrected"]
+    assert error == pytest.approx(kernels.error("corrected", ordinary(256)), 0.3)
+    assert error < 8 * 2**-11
+
+
+def test_the_recording_is_as_the_prose_says():
+    gpu = recorded("attention")
+    assert [round(float(x), 2) for x in gpu["level"]["65536, 1"].values()] == [0.25] * 3 + [1]
+    assert np.float16(16_384) + np.float16(8) == 16_384 == 65_536 / 4
+    for times in gpu["times_us"].values():
+        before, _, corrected, wide = map(np.median, times.values())
+        assert 1.005 < corrected / before < 1.015 and 1.02 < wide / before < 1.06
+    counts = [int(x.replace(",", "")) for x in re.findall(r"inst +([\d,]+)", gpu["ncu"])]
+    assert len(counts) == 3 and min(counts) == counts[-1]
+    assert "of inf" in gpu["memcheck"] and "0 errors" in gpu["memcheck"]
+    case = next(x for x in results.recorded("wall-clock").measurements if x.against)
+    assert sorted(case.times_us, key=case.median_us) == ["PyTorch", "tuned", case.against]

@@ -14,7 +14,7 @@ from companion.emulator.compilers import shipped
 from companion.resources import PACKAGE
 
 each_lesson = pytest.mark.parametrize("lesson", shipping.LESSONS)
-RECORDED = [x for x in shipping.LESSONS if (recording.FOLDER / f"{x}.json").exists()]
+RECORDED = sorted(path.parent.name for path in PACKAGE.glob("course/*/on_a_gpu.py"))
 COMPILERS = "nvidia", "cuda", "numba_cuda", "_numba_cuda", "triton"
 
 

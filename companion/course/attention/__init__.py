@@ -4,29 +4,31 @@ import ast
 import textwrap
 from collections.abc import Sequence
 
-from companion.course import reading
+from companion.course import panels, reading, recording
 from companion.course.attention import grading, inputs, kernels, tables
 from companion.course.attention.fragments import explore_fragments
 from companion.course.attention.ranges import explore_range
-from companion.course.attention.tables import measure
+from companion.course.attention.tables import measure, recorded_values, timings
 from companion.course.attention.tiles import explore_tiles
 from companion.course.cells import Patches
 from companion.course.reading import Diff, Markdown
-from companion.emulator import Finding
 from companion.resources import PACKAGE
 
 __all__ = [
+    "against_pytorch",
     "average",
     "compare",
     "diff",
     "explore_fragments",
     "explore_range",
     "explore_tiles",
-    "findings",
     "inner_loop",
     "measure",
+    "recorded_values",
     "review",
     "suspects",
+    "timings",
+    "transcript",
 ]
 
 
@@ -52,8 +54,12 @@ def compare(scores: Sequence[float]) -> Markdown:
     return tables.results(f"{len(given.k)} scores", given, ["corrected", *letters])
 
 
-def findings(version: str, keys: int, value: float) -> list[Finding]:
-    return kernels.attend(version, inputs.level(*grading.as_level((keys, value))))[0].findings
+def transcript(*runs: str) -> recording.Transcript:
+    return recording.transcript(tables.LESSON, *runs)
+
+
+def against_pytorch() -> Markdown:
+    return panels.by_the_wall_clock("causal attention, 2,048 tokens, bfloat16")
 
 
 def inner_loop() -> Markdown:

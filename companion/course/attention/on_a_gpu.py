@@ -1,4 +1,4 @@
-"""Lesson 12's recorder, which `companion.course.recording` runs. It has not yet run on a GPU."""
+"""Lesson 12's recorder, which `companion.course.recording` runs."""
 
 from functools import cache, partial
 from typing import Any
