@@ -114,7 +114,7 @@ check("super.bytes", megabytes)
 """
 ## Explore · minute 13
 
-A launch has two costs. Lesson 04's widget counted the cost to the GPU, which is about 2 µs. There is also a cost to the host, and from Python it is far larger. However, launches are **asynchronous**: the host does not wait for an op to finish, so it can issue the next launch while the GPU is still working.
+A launch has two costs. Lesson 04's widget counted the cost to the GPU, which is one or two microseconds. There is also a cost to the host, and from Python it is several times as large. However, launches are **asynchronous**: the host does not wait for an op to finish, so it can issue the next launch while the GPU is still working.
 
 The widget draws the host and the GPU on one timeline, with separate launches and with a super kernel.
 
@@ -331,9 +331,9 @@ lesson.explore_scopes()
 """
 ## Measure · minute 42
 
-We time a chain of 32 small ops, from the first launch to the last result. We run it as 32 separate launches, and as one super kernel.
+We time a chain of 32 small ops, from the first launch to the last result. We run it as 32 separate launches, and as one super kernel. Both check their arguments only once, before the timing starts.
 
-On the GPU we add two baselines. The first is PyTorch in eager mode, which also launches op by op, but does most of that work in C++. The second is a **CUDA graph**: a recording of a series of launches, which the GPU's driver can replay at the cost to the host of a single launch.
+On the GPU we add two baselines. The first is PyTorch in eager mode, which also launches op by op, but checks the arguments and chooses a kernel at every call. The second is a **CUDA graph**: a recording of a series of launches, which the GPU's driver can replay at the cost to the host of a single launch.
 
 Before you run the cell, rank the four from fastest to slowest.
 """
@@ -343,9 +343,9 @@ lesson.plot_chain()
 
 # %% [markdown] tags=["slide"]
 """
-The super kernel gains most on small arrays, and its advantage fades as each op's work grows. Much of what it saves is the cost of launching from Python: PyTorch makes just as many launches, but cheaper ones, and it closes part of the gap. On Ascend, upstream's own example takes 5.6% less time as a super kernel.
+The super kernel gains most on small arrays, and its advantage fades as each op's work grows. What it saves is the cost of launching, so the gain also depends on how dear a launch was: against PyTorch, it looks much better than against our own 32 launches. On Ascend, upstream's own example takes 5.6% less time as a super kernel.
 
-On the H100, the NVIDIA GPU that we recorded, **the CUDA graph wins at every size**. It removes the same work from the host, and it lets each op keep the launch shape that suits it. So on CUDA, try a CUDA graph first.
+On the H100, the NVIDIA GPU that we recorded, the super kernel loses to separate launches on the largest arrays, as the widget warned that it could. And **the CUDA graph wins at every size**. It removes the same work from the host, and it lets each op keep the launch shape that suits it. So on CUDA, try a CUDA graph first.
 """
 
 # %% [markdown] tags=["slide"]
@@ -358,7 +358,7 @@ lesson.plot_read_back()
 
 # %% [markdown] tags=["slide"]
 """
-For attention alone, the difference is the cost of the read-back. It forces a **synchronisation**: the host waits for the GPU to send the lengths, and then the GPU sits idle until the host launches the op. In a scope the difference is larger, because the cut also turns one launch into three.
+The read-back forces a **synchronisation**: the host waits for the GPU to send the lengths, and then the GPU sits idle while the host chooses the tiling and prepares the launch. In a scope, the cut also turns one launch into three. But the two savings are nearly the same, so those extra launches matter little beside that wait.
 """
 
 # %% [markdown] tags=["slide"]

@@ -97,7 +97,7 @@ check("model.floor", floor_ms)
 
 # %% [markdown]
 """
-**Exercise 3.** An H100 GPU can read the same weights at 3,000 GB/s. With fusion, but with no super kernel or CUDA graph, one token takes 363 launches, and each launch costs Python about 15 µs. Which limits that GPU, `"bytes"` or `"launches"`?
+**Exercise 3.** An H100 GPU can read the same weights at 3,000 GB/s. With fusion, but with no super kernel or CUDA graph, one token takes 363 launches, and each launch costs Python about 5 µs. Which limits that GPU, `"bytes"` or `"launches"`?
 """
 
 # %%
@@ -177,7 +177,7 @@ lesson.plot_profile()
 """
 On the CPU the bars follow the bytes, and nearly all of a token's time goes on matrix products.
 
-On the GPU the bars are closer to the launches. Even inside a CUDA graph, each kernel takes a few microseconds to start and finish, and most of these kernels have too little work to fill the GPU. The last matrix product, which computes the logits, moves a fifth of the bytes. But it is only one launch, so it takes little of the time.
+On the GPU the bars are closer to the launches. Even inside a CUDA graph, each kernel takes a microsecond or two to start and finish, and most of these kernels have too little work to fill the GPU. The last matrix product, which computes the logits, moves a fifth of the bytes. But it is only one launch, so it takes little of the time.
 """
 
 # %% [markdown] tags=["slide"]
@@ -326,7 +326,7 @@ Most of the changes make little or no difference here, as the counts predicted.
 
 # %% [markdown] tags=["slide"]
 """
-The GPU's panel measures fusion twice. With the CUDA graph on, fusion saves the difference between 1 and the *no fusion* dot. With the CUDA graph off, it saves the difference between *separate launches* and *no fusion, and separate launches*, which is many times more.
+The GPU's panel measures fusion twice. With the CUDA graph on, fusion saves the difference between 1 and the *no fusion* dot. With the CUDA graph off, it saves the difference between *separate launches* and *no fusion, and separate launches*, which is several times more.
 
 The reason is that both changes attack the same cost, the launches, so whichever comes second has less left to save. **Speed-ups do not add up.** Measure a patch with all the other optimisations that its users will have on.
 """
@@ -341,7 +341,7 @@ lesson.plot_switches(small=True)
 
 # %% [markdown] tags=["slide"]
 """
-On the CPU they matter more. With so few bytes to read, fixed costs are a large part of the time. On the GPU they matter *less*. The tiny model has only four layers, so it makes few launches, while Python's work of choosing each token stays the same. On both devices, a benchmark of a toy model fails to predict the real one.
+On the CPU they matter more. With so few bytes to read, fixed costs are a large part of the time. On the GPU they matter a little *less*. The tiny model has only four layers, so it makes few launches, while Python's work of choosing each token stays the same. So a benchmark of a toy model can mislead you in either direction.
 
 None of this makes the other changes bad. A library serves many programs, and this is only one of them.
 """
@@ -392,9 +392,19 @@ On the CPU, our time is within about a factor of two of the floor, which we foun
 
 # %% [markdown]
 """
-On the GPU, the library is no faster in bfloat16, although that halves its bytes. So it is launch-bound, whereas our decoder replays a CUDA graph. The library can be set up to use CUDA graphs too, and this figure does not show how it would then compare.
+On the GPU, the library is hardly faster in bfloat16, although that halves its bytes. So it is launch-bound, whereas our decoder replays a CUDA graph.
 
-Everything so far was timed after a prompt of 64 tokens. But attention reads the whole KV cache, which grows with the sequence.
+That makes eager mode a weak baseline. With `torch.compile`, the library replays a CUDA graph too. Here it is against ours, both in bfloat16, for this model and for one of 1.2 billion weights. Each row is the time to decode 32 tokens after a prompt of 512.
+"""
+
+# %%
+lesson.against_compiled()
+
+# %% [markdown]
+"""
+Most of our lead is gone, so always ask whether a baseline was set up as its own users would set it up.
+
+The plots above were timed after a prompt of 64 tokens. But attention reads the whole KV cache, which grows with the sequence.
 """
 
 # %% [markdown]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from companion import llama
+from companion.bench import results
 from companion.course import check
 from companion.course import real_model as lesson
 from companion.course.checker import tasks
@@ -91,3 +92,15 @@ def test_the_counts_that_the_prose_quotes():
     cache_bytes = 30 * 4 * np.prod(cache_shape(llama.SMOLLM2_SIZES, 1))
     assert check("model.cache-bytes", cache_bytes).status is Status.PASSED
     assert round(llama.seeded().weight_bytes / 1e6, 1) == 1.6
+
+
+def test_the_gpus_recordings_bear_out_the_prose():
+    cases = {x.case: x for t in ("model", "wall-clock") for x in results.recorded(t).measurements}
+    full, tiny = (cases[f"one token, switched{x}"] for x in ("", ", small model"))
+    us = full.median_us
+    assert us("separate launches") / 363 == pytest.approx(5, 0.15)
+    saved_without_a_graph = us("no fusion, separate launches") - us("separate launches")
+    assert saved_without_a_graph > 3 * (us("no fusion") - us("tuned")) > 0
+    assert 0.8 < tiny.ratio("separate launches").value / full.ratio("separate launches").value < 1
+    eager, compiled = cases["one token"], cases["135M, 32 tokens after 512"]
+    assert eager.ratio(eager.baseline).value > 5 * compiled.ratio(compiled.baseline).value > 5

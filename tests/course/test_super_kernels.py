@@ -3,7 +3,7 @@
 import pytest
 
 from companion.bench import results
-from companion.bench.super_kernel import REPLAYED
+from companion.bench.super_kernel import REPLAYED, SEPARATE, UNSUNK
 from companion.course import check
 from companion.course import super_kernels as lesson
 from companion.course.checker import tasks
@@ -144,3 +144,9 @@ def test_the_model_gains_on_tiny_ops_and_loses_on_large_ones():
 def test_the_recording_bears_out_the_prose():
     chains = results.recorded("super-kernel").measurements[:3]
     assert all(case.ratio(REPLAYED).high < 1 for case in chains), "the CUDA graph wins"
+    gains = [case.ratio(SEPARATE).value for case in chains]
+    assert gains[0] > gains[1] > 1 > gains[2]
+    assert all(case.ratio("PyTorch").value > 1.5 * case.ratio(SEPARATE).value for case in chains)
+    sinking = results.recorded("super-kernel").measurements[3:]
+    alone, scoped = (case.median_us(UNSUNK) - case.median_us("tuned") for case in sinking)
+    assert scoped == pytest.approx(alone, 0.15)

@@ -3,9 +3,10 @@
 from companion.course.real_model.cost import explore_cost
 from companion.course.real_model.counts import count_switches, dispatches, one_layer
 from companion.course.real_model.profile import explore_share, plot_profile
-from companion.course.real_model.timings import plot_baselines, plot_switches
+from companion.course.real_model.timings import against_compiled, plot_baselines, plot_switches
 
 __all__ = [
+    "against_compiled",
     "count_switches",
     "dispatches",
     "explore_cost",

@@ -22,8 +22,8 @@ class Machine(NamedTuple):
 LAPTOP, PYTHON, GRAPH = "One CPU core", "H100, launched from Python", "H100, CUDA graph"
 MACHINES = {
     LAPTOP: Machine(5, 18e3, 90e3),
-    PYTHON: Machine(15, 3e6, 60e6),
-    GRAPH: Machine(3, 3e6, 60e6),
+    PYTHON: Machine(5, 3e6, 60e6),
+    GRAPH: Machine(2, 3e6, 60e6),
 }
 PARTS = {"launching": (ORANGE, "//"), "moving bytes": (BLUE, ""), "arithmetic": (GREEN, "..")}
 

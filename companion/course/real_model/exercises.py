@@ -28,8 +28,8 @@ TASKS: dict[str, Task] = {
     "bound": Choice(
         {
             "bytes": "Work out both. How long do 270 MB take, at 3,000 MB a millisecond?",
-            "launches": "The bytes take 0.09 ms. The launches take 363 × 15 µs = 5.4 ms, which is "
-            "60 times as long. The same program is memory-bound on the CPU, and launch-bound on "
+            "launches": "The bytes take 0.09 ms. The launches take 363 × 5 µs = 1.8 ms, which is "
+            "20 times as long. The same program is memory-bound on the CPU, and launch-bound on "
             "the GPU.",
         },
         right="launches",

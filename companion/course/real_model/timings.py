@@ -14,7 +14,8 @@ from companion.course.figures import (
     rounded,
 )
 from companion.course.measure import Results
-from companion.course.panels import on_both, recorded_on_both, side_by_side
+from companion.course.panels import by_the_wall_clock, on_both, recorded_on_both, side_by_side
+from companion.course.reading import Markdown
 from companion.hardware.timing import format_time
 
 ROUNDS = 17  # enough that a few interruptions do not hide a small effect
@@ -76,3 +77,7 @@ def _draw_baselines(figure: Figure) -> Caption:
 
 def plot_baselines() -> Picture:
     return render(_draw_baselines, 1.9)
+
+
+def against_compiled() -> Markdown:
+    return by_the_wall_clock("135M, 32 tokens after 512", "1.2B, 32 tokens after 512")

@@ -80,11 +80,11 @@ def explore_launches() -> Explorer:
     controls = {
         "count": slider("Ops", [2, 4, 8, 16, 32]),
         "op_us": slider("Each op, µs", [1, 2, 5, 10, 20, 50, 100]),
-        "launch_us": slider("Each launch, µs", sorted({1, 3, 10, ours, 50})),
+        "launch_us": slider("Each launch, µs", sorted({1, 2, ours, 10, 20, 50})),
     }
     presets = {
         "Tiny ops, from Python": {"count": 8, "op_us": 2, "launch_us": ours},
         "Large ops": {"count": 8, "op_us": 50, "launch_us": ours},
-        "Cheap launches": {"count": 8, "op_us": 2, "launch_us": 3},
+        "Cheap launches": {"count": 8, "op_us": 2, "launch_us": 2},
     }
     return Explorer(_draw, 2.5, controls, presets)
