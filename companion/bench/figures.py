@@ -47,6 +47,8 @@ def _rows(run: Run) -> Iterator[list[str]]:
                 verdict(each),
                 f"{twin.ratio(twin.baseline).value:.2f}×" if twin and twin.baseline else "",
             ]
+            if is_peer(each.baseline) and (best := each.fastest_peer) not in (None, each.baseline):
+                yield ["", "", "", str(best), str(each.ratio(str(best))), "", ""]
 
 
 def _section(topic: str, device: str) -> str:

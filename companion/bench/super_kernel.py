@@ -74,7 +74,7 @@ def chain(size: int, target: float | None, rig: Rig) -> Case:
 
 
 def sinking(scope: str | None, rig: Rig) -> Case:
-    """Alone, the two differ only in the read-back. In a scope, it also costs two launches."""
+    """Alone, the host reads the lengths and packs the launch anew. A scope is also cut in three."""
     build = examples.decode_step if scope else examples.decode_attention
     sunk, unsunk = (_graph(scope, build, sink=sink) for sink in (True, False))
     problem = Problem(rig, sunk, lengths=np.array([17, 60, 3, 41]))

@@ -3,6 +3,7 @@
 Checking arguments and choosing kernels takes a hundred microseconds or more of Python. The outcome
 depends only on the settings, and on each array's shape, strides, type, alignment and overlap with
 the others. So those are the key of a plan, and a later call needs only its own addresses put in.
+Finding the key and making the result still cost Python some 6 µs, so a tiny call trails PyTorch's.
 
 This file needs no CUDA, so that a call on the CPU loads none. `replay.py` has the plan itself.
 """

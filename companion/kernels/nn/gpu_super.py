@@ -3,7 +3,9 @@
 A cooperative launch has all its blocks on the chip at once, so they can wait for each other. That
 grid barrier does what the end of a launch did: the next op sees all that the last one wrote.
 
-A CUDA graph is faster still: it pays no grid barrier, and is not held to two blocks on each SM.
+A bound program's own launches cost the host only about 5 µs each, and a tiny op with its barrier
+takes about 2. So there is little to gain, and on large arrays it loses. A CUDA graph is faster than
+either: it pays no grid barrier, and is not held to two blocks on each SM.
 """
 
 from collections.abc import Callable

@@ -3,7 +3,7 @@
 A task is a panel: some outputs that lie along one kept axis. The values of an output are found from
 a table of offsets, at each of which starts a run of values. `stored` and `identity` carry types.
 
-Long rows run at the bandwidth ceiling, as PyTorch's do, so there is no more to gain on them.
+Long rows and outer axes run at the bandwidth ceiling. So can a library's, which leaves no gain.
 """
 
 from functools import cache

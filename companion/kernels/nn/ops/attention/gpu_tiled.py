@@ -3,6 +3,8 @@
 A block takes a tile of queries, and each warp a band or two of those. Tiles of keys and of values
 pass through shared memory in turn, and each arrives while the other is being used. Scores, weights
 and sums stay in registers; `gpu_fragments.py` says which lane holds which.
+
+On an H100, SDPA's default back end is cuDNN, which is faster in 16 bits because it uses `wgmma`.
 """
 
 from functools import cache
