@@ -32,8 +32,8 @@ def _alignment(array_type: Any) -> int:
     return min(ALIGNMENT, 4 * as_dtype(array_type.dtype).itemsize)
 
 
-def with_addresses(builder: Any, text: str, *values: Any) -> None:
-    """Emit PTX that touches memory. $0, $1, ... are those addresses, as int64."""
+def _asm(builder: Any, text: str, *addresses: Any) -> None:
+    values = [builder.ptrtoint(address, _INT64) for address in addresses]
     signature = ir.FunctionType(ir.VoidType(), [_INT64] * len(values))
     builder.asm(signature, text, ",".join(["l"] * len(values) + ["~{memory}"]), values, True)
 
@@ -105,7 +105,7 @@ def start_copy4(_: Any, target: Any, target_index: Any, source: Any, source_inde
         to = builder.addrspacecast(to, to.type.pointee.as_pointer(addrspace=3))  # shared
         for offset in range(0, source.dtype.bitwidth // 2, 16):
             copy = f"cp.async.cg.shared.global [$0+{offset}], [$1+{offset}], 16;"
-            with_addresses(builder, copy, *(builder.ptrtoint(x, _INT64) for x in (to, origin)))
+            _asm(builder, copy, to, origin)
 
     return types.void(target, types.intp, source, types.intp), emit
 
@@ -116,7 +116,7 @@ def await_copies(_: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         if _has_async_copy():
-            with_addresses(builder, "cp.async.wait_all;")
+            _asm(builder, "cp.async.wait_all;")
 
     return types.void(), emit
 

@@ -14,7 +14,6 @@ from companion.hardware.cuda import cuda, why_no_gpu
 from companion.hardware.device import DeviceView
 from companion.hardware.launch import COOPERATIVE, EARLY, Launch
 from companion.hardware.limits import DEFAULT_STREAM
-from companion.hardware.overlap import FIRST_TO_OVERLAP
 from companion.hardware.strides import dense_strides
 
 FLAG = np.dtype(np.int32)
@@ -29,11 +28,6 @@ def _sm_count(device: int) -> int:
 def _chip_threads(device: int) -> int:
     """How many threads the GPU holds at once."""
     return _sm_count(device) * cuda.gpus[device].MAX_THREADS_PER_MULTIPROCESSOR
-
-
-@cache
-def _can_overlap(device: int) -> bool:
-    return tuple(cuda.gpus[device].compute_capability) >= FIRST_TO_OVERLAP
 
 
 def capture(enqueue: Callable[[], object], stream: int) -> Callable[[int], None]:
@@ -79,8 +73,7 @@ class Queue:
         self, kernel: Any, blocks: int, threads: int, *args: Any, shared_bytes: int = 0
     ) -> None:
         """For a kernel that calls `overlap.await_earlier_kernels` before it touches memory."""
-        way = EARLY if _can_overlap(self._device) else None
-        self._start(Launch(kernel, blocks, threads, args, shared_bytes, self._device, way))
+        self._start(Launch(kernel, blocks, threads, args, shared_bytes, self._device, EARLY))
 
     def launch_cooperative(
         self, kernel: Any, blocks: int, blocks_per_sm: int, threads: int, *args: Any

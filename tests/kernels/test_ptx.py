@@ -1,12 +1,14 @@
 """The GPU kernels compile, with no GPU, to the instructions that their speed depends on."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from numba import boolean, float32, float64, int16, int32, int64, types, uint16
 
 from companion.bench import gpu as ceilings
+from companion.hardware import overlap
 from companion.hardware.cuda import CAN_COMPILE
 from companion.kernels.combining import AMAX, MEAN, SUM
 from companion.kernels.formats import iq4_nl
@@ -87,10 +89,13 @@ def axes(dtype, rank=1):
     return dtype[::1], int64, *[steps] * 4, dtype[::1], int64, steps
 
 
-def op(file, function, values=0):
+def op(file, function, values=0, prefetcher=None):
     """`values` is how many its formula takes."""
     length = max(jobs.places_of(file.KERNEL).values()) + max(1, jobs.OPERAND_WORDS * values)
-    return alone(file.KERNEL, function), (types.UniTuple(int64, length),)
+    kernel = alone(file.KERNEL, function, overlaps=True, prefetcher=prefetcher)
+    return kernel, (
+        types.UniTuple(int64, length),
+    )
 
 
 FLOAT, COUNTS = np.dtype("f4"), [int64] * 4
@@ -253,12 +258,16 @@ def test_an_older_gpu_gets_plain_16_byte_loads(python):
     assert "cp.async" not in ptx
 
 
-def test_a_product_prefetches_each_matrix_while_it_waits(python):
-    ptx = python("""
-        from tests.kernels.test_ptx import BIASED, FLOAT, alone, matmul, op, ptx_file
-        function = matmul.on_gpu(BIASED, 4, 2, FLOAT, True)
-        kernel = alone(matmul.KERNEL, function, prefetcher=matmul.prefetcher(2))
-        print(ptx_file(kernel, op(matmul, function, 4)[1], (9, 0)).read_text())
-    """)
-    assert before_waiting(ptx).count("prefetch.L2") == 2
-    assert not re.search(ACCESS, before_waiting(ptx))
+def test_a_product_prefetches_each_matrix_while_it_waits():
+    glu = op(matmul, matmul.on_gpu(BIASED, 4, 2, FLOAT, True), 4, matmul.prefetcher(2))
+    before = before_waiting(ptx_file(*glu, (9, 0)).read_text())
+    assert before.count("prefetch.L2") == 2 and not re.search(ACCESS, before)
+
+
+@pytest.mark.parametrize(
+    ("generations", "overlaps"), [([(9, 0), (12, 0)], True), ([(12, 0), (8, 9)], False)]
+)
+def test_ops_overlap_only_if_every_gpu_can(generations, overlaps, monkeypatch):
+    gpus = [SimpleNamespace(compute_capability=each) for each in generations]
+    monkeypatch.setattr(overlap, "cuda", SimpleNamespace(gpus=gpus))
+    assert overlap.can_overlap.__wrapped__() is overlaps

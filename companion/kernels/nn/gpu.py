@@ -8,7 +8,7 @@ import numpy as np
 
 from companion.hardware import cuda
 from companion.hardware.launch import Words
-from companion.hardware.overlap import await_earlier_kernels, let_next_kernel_start
+from companion.hardware.overlap import await_earlier_kernels, can_overlap, let_next_kernel_start
 from companion.hardware.ptx import as_pointer
 from companion.hardware.queue import Queue
 from companion.kernels.nn import jobs
@@ -37,17 +37,18 @@ def _nothing(job: Any) -> None:
 @cache
 def alone(
     kernel: Kernel, function: Any, threads: int = THREADS, blocks_per_sm: int = BLOCKS_PER_SM,
-    prefetcher: Any = None,
+    overlaps: bool = False, prefetcher: Any = None,
 ) -> Any:  # fmt: skip
-    """A token is hundreds of short ops, so each starts, and prefetches, while earlier ones run."""
+    """A token is hundreds of short ops. One that `overlaps` starts while the one before runs."""
     run_job = of_a_job(kernel, function)
-    prefetch = of_a_job(kernel, prefetcher) if prefetcher else _nothing
+    prefetch = of_a_job(kernel, prefetcher) if overlaps and prefetcher else _nothing
 
     @cuda.kernel(threads, blocks_per_sm)
     def run_alone(job: tuple) -> None:
-        prefetch(as_pointer(job))
-        await_earlier_kernels()
-        let_next_kernel_start()
+        if overlaps:
+            prefetch(as_pointer(job))
+            await_earlier_kernels()
+            let_next_kernel_start()
         run_job(as_pointer(job))
 
     return run_alone
@@ -64,8 +65,9 @@ def plan(call: Call) -> tuple[OwnLaunch, tuple[int, int]]:
 def prepare(call: Call, job: np.ndarray) -> Callable[[Queue], None]:
     """The launch reads `job` afresh, so its addresses may change."""
     (function, blocks, threads, _, shared_bytes), bounds = plan(call)
-    launched = alone(call.kernel, function, *bounds, call.kernel.prefetcher(call))
+    launched = alone(call.kernel, function, *bounds, can_overlap(), call.kernel.prefetcher(call))
     places = jobs.address_places(call.kernel, len(job))
-    return lambda queue: queue.launch_early(
-        launched, blocks, threads, Words(job.tolist(), places), shared_bytes=shared_bytes
+    launch = Queue.launch_early if can_overlap() else Queue.launch
+    return lambda queue: launch(
+        queue, launched, blocks, threads, Words(job.tolist(), places), shared_bytes=shared_bytes
     )
