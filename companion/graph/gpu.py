@@ -8,7 +8,8 @@ import numpy as np
 
 from companion.hardware.cuda import cuda
 from companion.hardware.device import DeviceView, empty_like, view_of
-from companion.hardware.queue import Queue, queues_for, require_gpu
+from companion.hardware.plans import planned
+from companion.hardware.queue import Queue, queue_for, queues_for, require_gpu
 from companion.hardware.strides import dense_strides
 from companion.kernels.gemm import gpu as products
 from companion.kernels.nn import gpu, gpu_super
@@ -19,9 +20,18 @@ def _typed(memory: DeviceView, shape: tuple[int, ...], dtype: np.dtype) -> Devic
     return replace(memory, shape=shape, strides=dense_strides(shape, dtype.itemsize), dtype=dtype)
 
 
+@planned
+def _multiply_rounded(a: DeviceView, b: DeviceView, c: DeviceView) -> DeviceView:
+    """It reads a rounded copy of `a`, so `c` may overlap that."""
+    with queue_for(c=c) as queue:
+        products.Gpu(queue).multiply_16_bit(a, b, c)
+    return c
+
+
 class Gpu:
     name, alignment = "gpu", 16
     prepare, prepare_super = staticmethod(gpu.prepare), staticmethod(gpu_super.prepare)
+    multiply_rounded = staticmethod(_multiply_rounded)
 
     def __init__(self) -> None:
         require_gpu()
@@ -49,10 +59,6 @@ class Gpu:
     def scratch(self, queue: Queue, size: int) -> int:
         """Taken from the pool for each call, so that calls on different streams share none."""
         return queue.empty((size,), np.dtype(np.uint8)).address if size else 0
-
-    def multiply_rounded(self, queue: Queue, a: DeviceView, b: DeviceView, c: DeviceView) -> None:
-        """It reads a rounded copy of `a`, so `c` may overlap that."""
-        products.Gpu(queue).multiply_16_bit(a, b, c)
 
     def address_of(self, array: DeviceView) -> int:
         return array.address

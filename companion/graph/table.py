@@ -110,7 +110,7 @@ class JobTable:
     def _multiply(self, x: View, weights: View, result: View, queue: Any) -> None:
         a, c = self.array_of(queue, x), self.array_of(queue, result)
         if self._rounds and (x.dtype, weights.dtype) == (np.float32, BFLOAT16) and a.size * c.size:
-            self.device.multiply_rounded(queue, a, self.array_of(queue, weights), c)
+            self.device.multiply_rounded(a, self.array_of(queue, weights), c)
         else:
             gemm(a, self._weights(queue, weights), c)
 

@@ -14,6 +14,7 @@ from companion.graph.random_graphs import random_inputs
 from companion.hardware import driver, plans
 from companion.hardware.cuda import cuda
 from companion.hardware.device import view_of
+from companion.hardware.floats import BFLOAT16
 from companion.hardware.launch import Launch
 from companion.hardware.queue import queue_for
 from tests.devices import EMULATED, needs_gpu
@@ -124,9 +125,25 @@ def test_neither_a_call_nor_its_plan_holds_the_callers_arrays(put):
         assert [array() for array in arrays] == [None, None]
 
 
-def test_a_bound_program_packs_its_launches_once_unless_the_host_has_a_part(put, monkeypatch):
-    packed, pack = [], Launch._pack
-    monkeypatch.setattr(Launch, "_pack", lambda *args: packed.append(1) or pack(*args))
+@pytest.fixture
+def packed(monkeypatch):
+    launches, pack = [], Launch._pack
+    monkeypatch.setattr(Launch, "_pack", lambda *args: launches.append(1) or pack(*args))
+    return launches
+
+
+def test_a_bound_product_that_needs_scratch_is_not_packed_again(put, packed):
+    g, weights = Graph(), np.ones((64, 64), BFLOAT16)
+    y = g.input("x", (32, 64)) @ g.constant(weights)
+    program = g.compile([y], device="gpu", precision="bfloat16")
+    bound = program.bind({"x": put(np.ones((32, 64), np.float32))})
+    for _ in range(3):  # a rehearsal, a plan, and its use
+        packed.clear()
+        assert (bound()[0].copy_to_host() == 64).all()
+    assert not packed
+
+
+def test_a_bound_program_packs_its_launches_once_unless_the_host_has_a_part(put, packed):
     y = examples.decode_step(g := Graph(), sink=False)  # the host tiles one op of the five
     values = random_inputs([y]) | {"lengths": np.array([17, 60, 3, 41])}
     inputs = {name: put(x) for name, x in values.items()}
