@@ -130,7 +130,7 @@ lesson.explore_launches()
 <details><summary>Compare your answers</summary>
 
 1. It is waiting for the host to issue the next launch. Such a program is **launch-bound**, and faster kernels would not help it.
-2. Each op must take about as long as a launch. From there on, the host issues each launch while the GPU is still busy with the last, so launching costs no extra time. The super kernel still pays for a barrier after each op, and so it can lose.
+2. The gain ends when an op and its barrier together take as long as a launch. With longer ops, the host issues each launch while the GPU is still busy with the last, so launching costs little or no extra time. The super kernel still pays for a barrier after each op, and so it loses.
 </details>
 """
 

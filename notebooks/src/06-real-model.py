@@ -161,7 +161,7 @@ lesson.explore_cost()
 
 # %% [markdown] tags=["slide"]
 """
-Decoding on a CPU is memory-bound, so the surest way to speed it up is to make the weights smaller. Storing each weight in fewer bits is called **quantisation**, and it is the subject of [11 · Quantised weights](11-quantised-weights.ipynb).
+Decoding on a CPU is memory-bound, so the surest way to speed it up is to make the weights smaller, as long as they stay cheap to unpack. Storing each weight in fewer bits is called **quantisation**, and it is the subject of [11 · Quantised weights](11-quantised-weights.ipynb).
 
 ## Profile · minute 22
 
@@ -303,7 +303,7 @@ check("model.which", missed_most)
 """
 ## Measure · minute 40
 
-An experiment that switches off one thing at a time is called an **ablation**. Each row below times a whole token with something switched off, and divides that by the time with everything on. *Separate launches* means that there is no super kernel or CUDA graph. A hollow dot marks a result that this run cannot tell apart from no change.
+An experiment that switches off one thing at a time is called an **ablation**. Each row below times a whole token with something switched off, and divides that by the time with everything on. *Separate launches* means that there is no super kernel or CUDA graph, and the last row swaps the GPU's CUDA graph for a super kernel. A hollow dot marks a result that this run cannot tell apart from no change.
 
 On a CPU we expect separate launches to add about a tenth to the time, which is little enough for a busy machine to hide.
 """
@@ -321,7 +321,7 @@ Most of the changes make little or no difference here, as the counts predicted.
 | Hit counts | 0.2 MB out of 274 MB | In programs that mostly scatter |
 | Launch rule | Part of one small launch among hundreds | In programs that mostly reduce |
 | Fusion | Half a percent of the bytes, and a third of the launches, which does show on the GPU | Where the intermediates are large |
-| Super kernels | The cost of launching, which is the largest after the weights. On the GPU a CUDA graph saves more, as in lesson 05 | With small models and fast devices |
+| Super kernels | The cost of launching: about a tenth of a token on the CPU, and the largest cost on the GPU. There a CUDA graph saves more, as in lesson 05 | With small models and fast devices |
 """
 
 # %% [markdown] tags=["slide"]
@@ -387,7 +387,7 @@ lesson.plot_baselines()
 
 # %% [markdown]
 """
-On the CPU, our time is within about a factor of two of the floor, which we found as in exercise 2 from that machine's bandwidth. The library is several times slower. In float32 it reads twice as many bytes, which would explain a factor of two. The rest of the gap lies in its kernels and in the cost of calling them, and only a profile could say how much is in each.
+On the CPU, our time is within a factor of two of the floor, which the caption works out as you did in exercise 2, from that machine's own bandwidth. The library is about three times slower even in bfloat16, where it reads the same bytes as we do. So the gap lies in its kernels and in the cost of calling them, and only a profile could say how much is in each.
 """
 
 # %% [markdown]

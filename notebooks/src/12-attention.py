@@ -307,7 +307,7 @@ A float16 kernel never equals its reference, so a test needs a **tolerance**, th
 
 One rounding to float16 changes a number by at most 2⁻¹¹ of itself. Lines 31 and 34 each round the accumulator once a tile. At worst, n such errors add up to n times one of them. If they fall at random, expect nearer √n times.
 
-**Exercise 11.** A test has 256 keys with random scores, and values near 1. It divides the largest error by the largest result. Choose a tolerance that passes the corrected kernel with room to spare, and fails a faulty one. In your reason, name the type that is rounded to, and say how many roundings add up.
+**Exercise 11.** A test has 256 keys with random scores, and values near 1. It divides the largest error by the largest result. Choose a tolerance that passes the corrected kernel with room to spare, and fails one that skips its last tile. In your reason, name the type that is rounded to, and say how many roundings add up.
 """
 
 # %%
@@ -329,7 +329,7 @@ lesson.measure()
 """
 The offset costs two instructions a tile, and gains nothing on these inputs. A float16 accumulator's error grows with the context, with or without it, so a tolerance holds only for its own length. The `float32` version is far more accurate, and with heads this narrow it takes no more registers.
 
-Here is a real GPU on the inputs of exercises 6 and 8, and on one that is too long for the emulator. In each row, the right result is the value itself.
+Here is a real GPU on inputs like those of exercises 6 and 8, and on one that is too long for the emulator. In each row, the right result is the value itself.
 """
 
 # %% tags=["slide"]
@@ -337,7 +337,7 @@ lesson.recorded_values()
 
 # %% [markdown] tags=["slide"]
 """
-The GPU overflows just where the emulator does. The last row shows a third limit, which no offset moves. Each tile adds 8 to the accumulator, but from 16,384 on, float16 has only multiples of 16. So the sum stalls there, at a quarter of its true size. (That is our kernel's limit. We have not tested upstream's, which can split the keys among warps and blocks.)
+The GPU overflows just where the emulator does. The last row shows a third limit, which no offset moves. In `before`, each tile adds 8 to the accumulator, but from 16,384 on, float16 has only multiples of 16. So the sum stalls there, at a quarter of its true size. An offset shrinks the step and the sum alike, so they stall at the same tile. (That is our kernel's limit. We have not tested upstream's, which can split the keys among warps and blocks.)
 
 What would the fixes cost? Guess from the instruction counts above, and then look.
 """
@@ -358,6 +358,8 @@ lesson.transcript("memcheck", "ncu")
 # %% [markdown] tags=["slide"]
 """
 The sanitizer reports `0 errors` beside a result of `inf`, and the emulator has no finding either. An overflow is legal arithmetic, so **only a test of the values can find it.**
+
+The profile counts 4,096 warps of 512 tiles each. The first two counts differ by 4.2 million, which is again two instructions a tile.
 
 ## Review · minute 54
 
@@ -387,7 +389,7 @@ lesson.review()
 
 A fast kernel keeps this loop, and feeds it better. Several warps share each tile of keys through shared memory, with lesson 09's swizzle. Tiles are larger, so that one rescaling serves more keys. In decoding, where queries are few, blocks split the keys, and their partial results are joined by the same rescaling as in your `update`.
 
-The package's `companion.attention` works that way. Its GPU kernel for many queries follows FlashAttention-2, and keeps its accumulators in float32. Here is its online softmax, for a lane's row `r`. Can you find your `update` in it?
+The package's `companion.attention` works that way. Its GPU kernel for many queries follows FlashAttention-2, a later version in which each warp keeps its own queries, and it keeps its accumulators in float32. Here is its online softmax, for a lane's row `r`. Can you find your `update` in it?
 """
 
 # %%
@@ -395,7 +397,7 @@ lesson.inner_loop()
 
 # %% [markdown]
 """
-`largests`, `totals` and `sums` are your `maximum`, `total` and `acc`, and `_place` finds an element in the lane's fragments. The first loop and the two shuffles, `from_lane`, are your `row_max`. `shrink` is the factor from exercise 1, and `each` is an unrolled loop that multiplies the row's accumulators by it. The next line rescales the total. The last loop turns the scores into weights, which the caller then multiplies by the values with `mma`. The scores arrive multiplied by log₂ e, so `exp2`, which the GPU has an instruction for, gives the same weights as `exp`.
+`largests`, `totals` and `sums` are your `maximum`, `total` and `acc`, and `_place` finds an element in the lane's fragments. Of each row, a lane holds `row_scores` scores and `row_sums` sums. The first loop and the two shuffles, `from_lane`, are your `row_max`. `shrink` is the factor from exercise 1, and `each` is an unrolled loop that multiplies the row's accumulators by it. The next line rescales the total. The last loop turns the scores into weights, which the caller then multiplies by the values with `mma`. The scores arrive multiplied by log₂ e, so `exp2`, which the GPU has an instruction for, gives the same weights as `exp`.
 
 There is no offset, because a float32 accumulator has room up to 3 × 10³⁸. The CPU kernels accumulate in float32 too. Here they run on the float16 input that overflowed `merged`, whose result should be 1,000.
 """
@@ -417,7 +419,7 @@ lesson.against_pytorch()
 
 # %% [markdown]
 """
-Ours is ahead of FlashAttention-2, which uses `mma` too. But on this GPU, PyTorch's default is a kernel from NVIDIA's cuDNN library, and that beats both. It uses `wgmma`, a newer instruction in which four warps multiply together, straight from shared memory. When a pull request claims to beat a library, ask which of the library's kernels was timed.
+Ours is ahead of PyTorch's FlashAttention-2, which uses `mma` too. But the column marked only *PyTorch* is its default. On this GPU that is a kernel from NVIDIA's cuDNN library, and that beats both. It uses `wgmma`, a newer instruction in which four warps multiply together, straight from shared memory. When a pull request claims to beat a library, ask which of the library's kernels was timed.
 
 **Stretch.** Why did upstream not simply use float32? Real heads are often 128 wide, so a warp's accumulator is 16×128. How many more 32-bit registers does each lane need for it in float32 than in float16?
 """

@@ -116,6 +116,7 @@ def test_threads_share_a_plan(put):
 
 
 def test_neither_a_call_nor_its_plan_holds_the_callers_arrays(put):
+    """Under compute-sanitizer it needs `--show-backtrace no`, or the tool holds our frames."""
     reduce(put(np.ones((3, 8), np.float32)), "sum", 1)  # numba's compiler does, until a collection
     reduce.forget_plans()
     for _ in range(2):

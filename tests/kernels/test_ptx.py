@@ -93,9 +93,7 @@ def op(file, function, values=0, prefetcher=None):
     """`values` is how many its formula takes."""
     length = max(jobs.places_of(file.KERNEL).values()) + max(1, jobs.OPERAND_WORDS * values)
     kernel = alone(file.KERNEL, function, overlaps=True, prefetcher=prefetcher)
-    return kernel, (
-        types.UniTuple(int64, length),
-    )
+    return kernel, (types.UniTuple(int64, length),)
 
 
 FLOAT, COUNTS = np.dtype("f4"), [int64] * 4

@@ -71,7 +71,7 @@ UPDATE = Specification(
     _state_after,
     _update,
     {partial(_update, slip=slip): text for slip, text in _SLIPS.items()},
-    "item {} of (maximum, total, acc)",
+    "item {} of (maximum, total, acc), counted from 0,",
 )
 
 

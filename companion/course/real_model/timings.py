@@ -2,7 +2,7 @@
 
 from matplotlib.figure import Figure
 
-from companion.bench import model
+from companion.bench import model, results
 from companion.course.figures import (
     BLUE,
     GREEN,
@@ -42,11 +42,12 @@ def _draw_switches(figure: Figure, both: list[Results], title: str) -> Caption:
             axes.plot(ratio.value, place, "o", color=colour, mfc=fill)
             reading = "no difference" if ratio.within_noise else f"{ratio.value:.2f}×"
             axes.text(1.08 * ratio.high, place, reading, va="center")
-            shown += [f"{name}, {reading}"] * (not ratio.within_noise)
+            label = SWITCHES[name].replace("\n", " ")
+            shown += [f"{label}, {reading}"] * (not ratio.within_noise)
         axes.axvline(1, color=GREY, linewidth=0.8)
-        axes.set(xscale="log", xlim=(0.75, 11), ylim=(len(SWITCHES) - 0.4, -0.6))
+        axes.set(xscale="log", xlim=(0.75, 6), ylim=(len(SWITCHES) - 0.4, -0.6))
         axes.set_yticks(range(len(SWITCHES)), SWITCHES.values())
-        plain_log_ticks(axes.xaxis, [1, 2, 4, 8])
+        plain_log_ticks(axes.xaxis, [1, 2, 4])
         axes.set_xlabel("times slower, with its 95% interval")
         readings.append(
             f"On the {device}, a token takes {format_time(case.median_us('tuned'))} with every "
@@ -72,7 +73,14 @@ def _draw_baselines(figure: Figure) -> Caption:
         axes.bar_label(bars, [*map(rounded, rates)], padding=3)
         axes.set(xlim=(0, 1.2 * max(rates)), ylim=(2.6, -0.6), xlabel="tokens a second")
         readings.append(f"{case.ratio(str(case.fastest_peer))} on the {device}")
-    return Caption("", f"Our speed-up over transformers is {' and '.join(readings)}.")
+    core = results.recorded("model", "cpu").ceilings[0]
+    floor_us = core.floor_us(0, both[0].measurements[0].bytes_moved)
+    return Caption(
+        "",
+        f"Our speed-up over the faster form of transformers is {' and '.join(readings)}. That CPU "
+        f"core reads {core.bytes_per_s / 1e9:.0f} GB/s, so its floor is {format_time(floor_us)}, "
+        f"or {1e6 / floor_us:.0f} tokens a second.",
+    )
 
 
 def plot_baselines() -> Picture:
