@@ -387,7 +387,7 @@ lesson.plot_baselines()
 
 # %% [markdown]
 """
-On the CPU, our time is within a factor of two of the floor, which the caption works out as you did in exercise 2, from that machine's own bandwidth. The library is about three times slower even in bfloat16, where it reads the same bytes as we do. So the gap lies in its kernels and in the cost of calling them, and only a profile could say how much is in each.
+On the CPU, our time is within a factor of two of the floor. The dashed line is the speed at that floor, worked out as in exercise 2 from that machine's own bandwidth. The library is about three times slower even in bfloat16, where it reads the same bytes as we do. So the gap lies in its kernels and in the cost of calling them, and only a profile could say how much is in each.
 """
 
 # %% [markdown]

@@ -357,7 +357,7 @@ lesson.transcript("memcheck", "ncu")
 
 # %% [markdown] tags=["slide"]
 """
-The sanitizer reports `0 errors` beside a result of `inf`, and the emulator has no finding either. An overflow is legal arithmetic, so **only a test of the values can find it.**
+The sanitizer reports `0 errors` beside a result of `inf`. The emulator finds nothing either, as `lesson.findings("merged", 256, 1000)` shows. An overflow is legal arithmetic, so **only a test of the values can find it.**
 
 The profile counts 4,096 warps of 512 tiles each. The first two counts differ by 4.2 million, which is again two instructions a tile.
 

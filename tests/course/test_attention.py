@@ -223,7 +223,7 @@ def test_the_measurements_are_as_the_prose_says():
 
 def test_an_overflow_is_no_finding():
     assert kernels.first_result("merged", level(256, 1000)) == np.inf
-    assert kernels.attend("merged", level(256, 1000))[0].findings == []
+    assert lesson.findings("merged", keys=256, value=1000) == []
 
 
 @pytest.mark.parametrize(

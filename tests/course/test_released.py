@@ -65,7 +65,7 @@ RELEASED_NAMES = {
     """,
     "course.real_model": """
         count_switches dispatches explore_cost explore_share one_layer plot_profile plot_rivals
-        plot_baselines plot_switches
+        against_compiled plot_baselines plot_switches
     """,
     "course.review_exam": """
         Case checklist marks score show try_input
@@ -88,8 +88,7 @@ RELEASED_NAMES = {
     """,
     "course.attention": """
         average compare diff explore_fragments explore_range explore_tiles findings measure review
-        suspects
-        inner_loop
+        against_pytorch inner_loop recorded_values suspects timings transcript
     """,
     "course.second_exam": "Case marks score show try_input",
     "course.own_review": "EXAMPLE changed_files checklist diff first_of",

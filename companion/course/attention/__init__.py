@@ -12,6 +12,7 @@ from companion.course.attention.tables import measure, recorded_values, timings
 from companion.course.attention.tiles import explore_tiles
 from companion.course.cells import Patches
 from companion.course.reading import Diff, Markdown
+from companion.emulator import Finding
 from companion.resources import PACKAGE
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "explore_fragments",
     "explore_range",
     "explore_tiles",
+    "findings",
     "inner_loop",
     "measure",
     "recorded_values",
@@ -52,6 +54,10 @@ def compare(scores: Sequence[float]) -> Markdown:
     given = grading.as_scored(scores)
     letters = (title[0] for title in kernels.SUSPECTS)
     return tables.results(f"{len(given.k)} scores", given, ["corrected", *letters])
+
+
+def findings(version: str, keys: int, value: float) -> list[Finding]:
+    return kernels.attend(version, inputs.level(*grading.as_level((keys, value))))[0].findings
 
 
 def transcript(*runs: str) -> recording.Transcript:

@@ -75,11 +75,14 @@ def _draw_baselines(figure: Figure) -> Caption:
         readings.append(f"{case.ratio(str(case.fastest_peer))} on the {device}")
     core = results.recorded("model", "cpu").ceilings[0]
     floor_us = core.floor_us(0, both[0].measurements[0].bytes_moved)
+    axes, most = figure.axes[0], 1e6 / floor_us
+    axes.axvline(most, color=GREY, linestyle="--")
+    axes.text(0.98 * most, 2.3, f"floor at {core.bytes_per_s / 1e9:.0f} GB/s", ha="right")
+    axes.set_xlim(0, max(1.05 * most, axes.get_xlim()[1]))
     return Caption(
         "",
         f"Our speed-up over the faster form of transformers is {' and '.join(readings)}. That CPU "
-        f"core reads {core.bytes_per_s / 1e9:.0f} GB/s, so its floor is {format_time(floor_us)}, "
-        f"or {1e6 / floor_us:.0f} tokens a second.",
+        f"core's floor is {format_time(floor_us)}, or {most:.0f} tokens a second.",
     )
 
 
