@@ -433,7 +433,7 @@ lesson.inner_loop("cpu")
 
 # %% [markdown]
 """
-A GPU climbs the same ladder. First each thread computes one result from global memory. Then each block loads tiles into shared memory, as you did in lesson 00. Finally each thread keeps 8×8 results in registers, and loads 16 bytes at a time. PyTorch's product here is cuBLAS, NVIDIA's own library. How a tile is laid out in shared memory matters too, and [09 · Memory traffic](09-memory-traffic.ipynb) shows why.
+A GPU climbs the same ladder. First each thread computes one result from global memory. Then each block loads tiles into shared memory, as you did in lesson 00. Finally each thread keeps 8×8 results in registers, and loads 16 bytes at a time. The last bar is the faster of PyTorch and CuPy, which is NumPy for GPUs. Both call cuBLAS, NVIDIA's own library. How a tile is laid out in shared memory matters too, and [09 · Memory traffic](09-memory-traffic.ipynb) shows why.
 """
 
 # %%
